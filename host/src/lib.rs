@@ -2,6 +2,7 @@
 
 pub mod cli;
 pub mod cluster;
+pub mod conformance;
 pub mod egress;
 pub mod model;
 pub mod planner;

@@ -91,7 +91,10 @@ impl Course {
     }
 
     fn show(self, plan: &Plan, format: Format) {
-        let text = if self.goal == Goal::Undo { view::unfinished(plan) } else { view::plan(plan) };
+        let text = match self.goal {
+            Goal::Undo => view::unfinished(plan),
+            _ => view::plan(plan, |plugin| plugin.source.is_some()),
+        };
         if format == Format::Json {
             terminal::print_json_line(&json!({"time": plan.time, "event": "planned", "plan": plan}));
         } else {

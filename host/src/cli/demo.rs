@@ -1,25 +1,29 @@
-use std::{sync::Arc, thread, time::Duration};
+use std::{path::PathBuf, thread, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
 use super::{
     apply::Course,
     exit::Exit,
-    setup::Wiring,
+    setup::{Setup, Wiring},
     terminal::{self, Format},
 };
 use crate::{
+    egress::Egress,
     model::Timestamp,
     planner::Intent,
-    runner::Clock,
-    sim::{Link, Sim, demo},
-    spec::File,
+    runner::{Clock, Fence},
+    sim::demo,
+    spec::{File, PRACTICE_CLOUD},
 };
 
 const FRAME: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Roll by a file of your own; its providers reach the groups master, general and memory at the endpoint `sim`
+    #[arg(short, long, value_name = "FILE")]
+    file: Option<PathBuf>,
     /// How many times faster than life it runs
     #[arg(long, value_name = "FACTOR", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     speed: u32,
@@ -29,23 +33,31 @@ pub struct Args {
 }
 
 /// The real plugins and loop, on a clock that is moved on by hand.
-pub fn run(args: &Args) -> Result<(), Exit> {
-    let file = File::parse("the demo's file", demo::FILE, ".")?;
-    terminal::tell(&format!(
-        "Rolling an embedded cluster at {} times real speed, by this file:\n\n{}",
-        args.speed,
-        demo::FILE
-    ));
-    tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build()?.block_on(async {
-        let clock = Clock::Virtual { origin: Timestamp::now(), started: Instant::now() };
-        let link = Arc::new(Link::new(&Sim::start(clock, demo::world(clock.now()))));
-        let setup = async {
-            let wiring = Wiring::new(&file, clock, "sim", link.clone()).await?;
-            tokio::spawn(pace(args.speed));
-            Ok(wiring.into_setup(file, Intent::default(), link, args.output))
-        };
-        Exit::announce(Course { is_confirmed: true, ..Course::default() }.follow(setup).await, args.output)
-    })
+pub async fn run(args: Args) -> Result<(), Exit> {
+    Exit::announce(Course { is_confirmed: true, ..Course::default() }.follow(set_up(&args)).await, args.output)
+}
+
+async fn set_up(args: &Args) -> Result<Setup, Exit> {
+    let (file, origin) = match &args.file {
+        Some(path) => (File::read(path)?, path.display().to_string()),
+        None => (File::parse("the demo's file", demo::FILE, ".")?, format!("this file:\n\n{}", demo::FILE)),
+    };
+    file.require_pools()?;
+    let clock = Clock::Virtual { origin: Timestamp::now(), started: Instant::now() };
+    let (link, fence) = (demo::start(clock), Fence::closed(clock));
+    let egress = Egress::new(&file.rollout.spec.endpoints, fence.clone()).with_transport(PRACTICE_CLOUD, link.clone());
+    let wiring = Wiring::new(&file, egress, clock, fence).await?;
+    // A real cloud would lose real machines for what is done to these nodes.
+    if let Some((access, endpoint)) = wiring.bound.real_endpoints().next() {
+        let message =
+            format!("plugin `{}` is granted `{endpoint}`, and the demo reaches no real endpoint", access.plugin);
+        let hint = "leave the plugin out of this file, and try it with `noderoll plugin test`".to_owned();
+        return Err(file.error_at(&format!("{}.plugin", access.field), message, Some(hint)).into());
+    }
+    terminal::tell(&format!("Rolling an embedded cluster at {} times real speed, by {origin}", args.speed));
+    tokio::time::pause();
+    tokio::spawn(pace(args.speed));
+    Ok(wiring.into_setup(file, Intent::default(), link, args.output))
 }
 
 /// A paused clock jumps ahead whenever nothing is left to do. This holds it back to a watchable speed.

@@ -4,14 +4,13 @@ use itertools::Itertools;
 
 use super::{
     exit::{Code, Exit},
-    setup::{ClusterFlags, egress, in_file},
+    setup::{AuditFlag, ClusterFlags, in_file, sandbox},
     terminal::{self, Format},
     view,
 };
 use crate::{
     model::LabelSelector,
     planner::{Errand, Manner},
-    plugin::{Sandbox, default_cache_dir},
     runner::{Clock, Cluster, Drainer, Fence, Reach, Rehearsal},
     spec::{self, File, did_you_mean},
 };
@@ -61,6 +60,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
+    audit: AuditFlag,
+    #[command(flatten)]
     cluster: ClusterFlags,
 }
 
@@ -95,11 +96,11 @@ async fn drain(args: &Args) -> Result<(), Exit> {
 
 /// A drain takes no Lease, as kubectl takes none.
 async fn connect(args: &Args, file: Option<&File>) -> Result<Reach, Exit> {
-    let (kube, fence) = (args.cluster.connect("").await?, Fence::closed(Clock::System));
+    let (kube, fence) = (args.cluster.connect("").await?, Fence::open(Clock::System));
     let mut policies = Vec::new();
     if let Some(file) = file {
-        let egress = egress(file, fence.clone()).await?.with_transport("cluster", kube.transport());
-        let bound = Sandbox::new(default_cache_dir()).bind_policies(&file.rollout, Arc::new(egress)).await;
+        let egress = args.audit.egress(file, fence.clone()).await?.with_transport("cluster", kube.transport());
+        let bound = sandbox().bind_policies(&file.rollout, Arc::new(egress)).await;
         policies = bound.map_err(|error| in_file(file, error))?;
         if file.rollout.spec.pools.iter().any(|pool| !pool.policies.is_empty()) {
             terminal::tell("warning: a drain belongs to no pool, so the policies under spec.pools do not apply");
@@ -109,7 +110,6 @@ async fn connect(args: &Args, file: Option<&File>) -> Result<Reach, Exit> {
         }
     }
     kube.version().await?;
-    fence.open_for(AGES);
     Ok(Reach { cluster: Arc::new(kube), pools: Vec::new(), policies, clock: Clock::System, fence })
 }
 

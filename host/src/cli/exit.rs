@@ -44,7 +44,7 @@ impl Exit {
 
     pub fn hint(mut self, hint: impl Into<Option<String>>) -> Self {
         if let Some(Problem::Plain(diagnostic)) = self.problems.last_mut() {
-            diagnostic.help = hint.into().as_deref().map(terminal::plain);
+            diagnostic.help = hint.into().map(|hint| hint.lines().map(terminal::plain).join("\n"));
         }
         self
     }

@@ -7,6 +7,7 @@ mod demo;
 mod drain;
 mod exit;
 mod plan;
+mod plugin;
 mod schema;
 mod setup;
 mod status;
@@ -17,6 +18,7 @@ use std::{io, process::ExitCode};
 
 use clap::{ArgAction, Parser, Subcommand};
 use exit::Exit;
+use tokio::runtime::{Builder, Runtime};
 use tracing_subscriber::EnvFilter;
 
 const EXIT_CODES: &str = "\
@@ -52,6 +54,9 @@ enum Command {
     Abort(abort::Args),
     /// Cordon nodes and evict their pods, as `kubectl drain` does
     Drain(drain::Args),
+    /// Write, test, inspect and share plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
     /// Print the JSON Schema of a rollout file
     Schema,
     /// Print a completion script for a shell
@@ -62,12 +67,13 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     start_logging(cli.verbose);
     let outcome = match cli.command {
-        Command::Demo(args) => demo::run(&args),
+        Command::Demo(args) => block_on_one_thread(demo::run(args)),
         Command::Plan(args) => block_on(plan::run(args)),
         Command::Apply(args) => block_on(apply::run(args)),
         Command::Status(args) => block_on(status::run(args)),
         Command::Abort(args) => block_on(abort::run(args)),
         Command::Drain(args) => block_on(drain::run(args)),
+        Command::Plugin(command) => plugin::run(command),
         Command::Schema => schema::run(),
         Command::Completions(args) => completions::run(&args),
     };
@@ -75,7 +81,15 @@ pub fn main() -> ExitCode {
 }
 
 fn block_on(command: impl Future<Output = Result<(), Exit>>) -> Result<(), Exit> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    finish(Runtime::new()?, command)
+}
+
+/// For a command that may pause tokio's clock, which only a runtime with one thread allows.
+fn block_on_one_thread(command: impl Future<Output = Result<(), Exit>>) -> Result<(), Exit> {
+    finish(Builder::new_current_thread().enable_all().build()?, command)
+}
+
+fn finish(runtime: Runtime, command: impl Future<Output = Result<(), Exit>>) -> Result<(), Exit> {
     let outcome = runtime.block_on(command);
     // A thread may still be waiting for the answer to a prompt.
     runtime.shutdown_background();

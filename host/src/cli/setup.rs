@@ -4,13 +4,17 @@ use std::{env, path::PathBuf, process, sync::Arc};
 
 use uuid::Uuid;
 
-use super::{exit::Exit, terminal::Format, view};
+use super::{
+    exit::{Code, Exit},
+    terminal::{self, Format},
+    view,
+};
 use crate::{
     cluster::{self, Kube},
-    egress::{Egress, Transport},
-    model::{Concern, Plan},
+    egress::{Audit, Egress},
+    model::{Access, Concern, Plan},
     planner::Intent,
-    plugin::{Access, BindError, Sandbox, default_cache_dir},
+    plugin::{BindError, Bound, Sandbox, default_cache_dir},
     runner::{Clock, Cluster, Fence, Reach, RunError, Runner},
     spec::File,
 };
@@ -26,6 +30,8 @@ pub struct Target {
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
+    #[command(flatten)]
+    pub audit: AuditFlag,
     #[command(flatten)]
     pub cluster: ClusterFlags,
     /// Where the rollout's record and Lease are kept; every run of a rollout must use the same
@@ -48,6 +54,13 @@ pub struct ClusterFlags {
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct AuditFlag {
+    /// Add a line of JSON to this file for each request of a plugin, sent or refused
+    #[arg(long, value_name = "FILE")]
+    audit_log: Option<PathBuf>,
 }
 
 pub struct Setup {
@@ -76,7 +89,9 @@ impl Target {
     pub async fn set_up(&self, file: File, intent: Intent) -> Result<Setup, Exit> {
         let kube = self.cluster.connect(&self.state_namespace).await;
         let transport = kube.as_ref().map_or_else(|_| crate::egress::nowhere(), Kube::transport);
-        let wiring = Wiring::new(&file, Clock::System, "cluster", transport).await?;
+        let fence = Fence::closed(Clock::System);
+        let egress = self.audit.egress(&file, fence.clone()).await?.with_transport("cluster", transport);
+        let wiring = Wiring::new(&file, egress, Clock::System, fence).await?;
         let kube = kube?;
         kube.version().await?;
         let intent = Intent { pools: self.pools.clone(), own_node: Some(own_node()), ..intent };
@@ -86,17 +101,15 @@ impl Target {
 
 /// A file's plugins, bound and fenced.
 pub struct Wiring {
-    bound: crate::plugin::Bound,
+    pub bound: Bound,
     clock: Clock,
     fence: Fence,
 }
 
 impl Wiring {
-    pub async fn new(file: &File, clock: Clock, endpoint: &str, transport: Arc<dyn Transport>) -> Result<Self, Exit> {
-        let fence = Fence::closed(clock);
-        let egress = egress(file, fence.clone()).await?.with_transport(endpoint, transport);
-        let _spinner = view::spinner("loading plugins; each is compiled at its first use");
-        let bound = Sandbox::new(default_cache_dir()).bind(&file.rollout, Arc::new(egress)).await;
+    /// The fence is that of the egress.
+    pub async fn new(file: &File, egress: Egress, clock: Clock, fence: Fence) -> Result<Self, Exit> {
+        let bound = sandbox().bind(&file.rollout, Arc::new(egress)).await;
         Ok(Self { bound: bound.map_err(|error| in_file(file, error))?, clock, fence })
     }
 
@@ -106,7 +119,8 @@ impl Wiring {
         let holder =
             format!("{}/{}/{:08x}", gethostname::gethostname().to_string_lossy(), process::id(), run.as_fields().0);
         let reach = Reach { cluster, pools: bound.pools, policies: Vec::new(), clock, fence };
-        let runner = Runner::new(file.rollout.clone(), Intent { run, ..intent }, reach, holder);
+        let digests = bound.access.iter().map(|access| (access.plugin.clone(), access.digest.clone())).collect();
+        let runner = Runner::new(file.rollout.clone(), Intent { run, digests, ..intent }, reach, holder);
         Setup { file, runner, format, access: bound.access }
     }
 }
@@ -118,6 +132,7 @@ impl Setup {
             let warnings = access.warnings.iter().map(|warning| format!("plugin {}: {warning}", access.plugin));
             plan.concerns.extend(warnings.map(|warning| Concern::warning("grant", warning)));
         }
+        plan.plugins = self.access.clone();
         plan.concerns.sort();
         plan.concerns.dedup();
         Ok(plan)
@@ -128,16 +143,32 @@ impl Setup {
     }
 }
 
-/// With the other clusters that the file names.
-pub async fn egress(file: &File, fence: Fence) -> Result<Egress, Exit> {
-    let mut egress = Egress::new(&file.rollout.spec.endpoints, fence);
-    for (name, endpoint) in file.rollout.spec.endpoints.iter().filter(|(_, endpoint)| endpoint.is_cluster()) {
-        let (kubeconfig, context) = (endpoint.kubeconfig.clone(), endpoint.context.clone());
-        let kube = Kube::connect(cluster::Options { kubeconfig, context, namespace: String::new() }).await;
-        let kube = kube.map_err(|error| file.error_at(&format!("spec.endpoints.{name}"), error.message, None))?;
-        egress = egress.with_transport(name, kube.transport());
+impl AuditFlag {
+    /// With the other clusters that the file names.
+    pub async fn egress(&self, file: &File, fence: Fence) -> Result<Egress, Exit> {
+        let mut egress = Egress::new(&file.rollout.spec.endpoints, fence).with_audit(self.open()?);
+        for (name, endpoint) in file.rollout.spec.endpoints.iter().filter(|(_, endpoint)| endpoint.is_cluster()) {
+            let (kubeconfig, context) = (endpoint.kubeconfig.clone(), endpoint.context.clone());
+            let kube = Kube::connect(cluster::Options { kubeconfig, context, namespace: String::new() }).await;
+            let kube = kube.map_err(|error| file.error_at(&format!("spec.endpoints.{name}"), error.message, None))?;
+            egress = egress.with_transport(name, kube.transport());
+        }
+        Ok(egress)
     }
-    Ok(egress)
+
+    fn open(&self) -> Result<Option<Audit>, Exit> {
+        let Some(path) = &self.audit_log else { return Ok(None) };
+        let unwritable =
+            |error| Exit::new(Code::BadInput, format!("cannot write the audit log {}: {error}", path.display()));
+        Audit::open(path).map(Some).map_err(unwritable)
+    }
+}
+
+/// A spinner shows for as long as it lives. What it has loaded may live longer.
+pub fn sandbox() -> Sandbox {
+    let spinner = view::spinner("loading plugins");
+    Sandbox::new(default_cache_dir())
+        .when_slow(move |doing| spinner.suspend(|| terminal::tell(&terminal::plain(doing))))
 }
 
 pub fn in_file(file: &File, error: BindError) -> Exit {

@@ -17,6 +17,7 @@ mod watch;
 use std::sync::Arc;
 
 pub use connect::Options;
+pub use objects::read_object;
 
 use crate::{egress::Transport, model::ClusterName, runner::ClusterResult};
 

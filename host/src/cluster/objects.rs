@@ -75,6 +75,20 @@ pub struct Resource<Spec, Status = IgnoredAny> {
     status: Status,
 }
 
+/// An object as `kubectl get` prints it, cut down as a watch would. Absent: plugins are not shown its kind.
+pub fn read_object(object: serde_json::Value) -> serde_json::Result<Option<Object>> {
+    fn read<T: Watched>(object: serde_json::Value) -> serde_json::Result<Option<Object>> {
+        Ok(Some(serde_json::from_value::<T>(object)?.into_object()))
+    }
+    match object["kind"].as_str() {
+        Some("Node") => read::<Node>(object),
+        Some("Pod") => read::<Pod>(object),
+        Some("DaemonSet") => read::<DaemonSet>(object),
+        Some(_) => Ok(None),
+        None => Err(serde::de::Error::missing_field("kind")),
+    }
+}
+
 pub fn trim_node(mut node: Node) -> Node {
     trim_annotations(&mut node.metadata);
     node

@@ -109,13 +109,12 @@ fn lists(grant: &Grant) -> [(Effect, &[String]); 2] {
 
 fn parse_grant(endpoint: &str, grant: &Grant) -> Result<Vec<(Effect, Rule)>, BadSetting> {
     let service = check_endpoint_name(endpoint).and_then(|()| aws::Service::named(endpoint));
-    let service = service.map_err(|message| BadSetting { field: endpoint.to_owned(), message })?;
-    let parse = if service.is_some() { Rule::action } else { Rule::path };
+    service.map_err(|message| BadSetting { field: endpoint.to_owned(), message })?;
     let mut rules = Vec::new();
     for (effect, texts) in lists(grant) {
         for (index, text) in texts.iter().enumerate() {
             let bad = |message| BadSetting { field: format!("{endpoint}.{effect}[{index}]"), message };
-            let rule = parse(text).map_err(bad)?;
+            let rule = Rule::parse(endpoint, text).map_err(bad)?;
             if effect == Effect::Read && rule.always_writes() {
                 return Err(bad(format!("`{rule}` is never a read: list it under `write`")));
             }

@@ -1,5 +1,6 @@
 //! A plugin's one route to the outside: endpoints, grants and credentials.
 
+mod audit;
 mod aws;
 mod endpoint;
 mod grant;
@@ -20,16 +21,19 @@ use std::{
     time::Duration,
 };
 
+pub use audit::Audit;
 use bytes::Bytes;
 pub use endpoint::BadSetting;
 pub use grant::{Effect, Grants, grant_lines};
 use remote::Remote;
+pub use remote::is_loopback;
 use request::Checked;
 pub use request::Request;
-pub use transport::{Transport, nowhere};
+pub use rule::{Rule, Subject};
+pub use transport::{Tap, Transport, nowhere};
 
 use crate::{
-    model::{Fault, PluginError},
+    model::{Fault, PluginError, Timestamp},
     runner::{Fence, PluginResult},
     spec,
 };
@@ -46,6 +50,8 @@ pub struct Egress {
     remotes: Mutex<BTreeMap<String, Arc<Remote>>>,
     aws: Arc<aws::Account>,
     fence: Fence,
+    audit: Option<Audit>,
+    tap: Option<Arc<dyn Tap>>,
 }
 
 /// Who sends a request, and on what terms.
@@ -69,8 +75,16 @@ pub enum Licence {
 
 impl Egress {
     pub fn new(endpoints: &BTreeMap<String, spec::Endpoint>, fence: Fence) -> Self {
-        let (supplied, remotes, aws) = Default::default();
-        Self { declared: endpoints.clone(), supplied, remotes, aws, fence }
+        let (supplied, remotes, aws, audit, tap) = Default::default();
+        Self { declared: endpoints.clone(), supplied, remotes, aws, fence, audit, tap }
+    }
+
+    pub fn with_audit(self, audit: Option<Audit>) -> Self {
+        Self { audit, ..self }
+    }
+
+    pub fn with_tap(self, tap: Arc<dyn Tap>) -> Self {
+        Self { tap: Some(tap), ..self }
     }
 
     /// Adds an endpoint that the host supplies. It takes the place of a declared one of that name.
@@ -96,15 +110,23 @@ impl Egress {
         }
     }
 
-    /// Every request of every plugin passes through here, and leaves one line in the log.
+    /// Every request of every plugin passes through here.
     pub async fn send(&self, caller: Caller<'_>, request: Request) -> PluginResult<Response> {
         let plugin = caller.plugin;
-        let request = request.check().map_err(|reason| {
-            tracing::debug!(plugin, reason, "request refused");
-            denied(format!("a request of plugin `{plugin}` was refused: {reason}"))
-        })?;
-        let outcome = self.deliver(caller, &request).await;
-        let (endpoint, request) = (&request.endpoint, request.subject.to_string());
+        let request = match request.check() {
+            Ok(checked) => checked,
+            Err(reason) => return Err(self.refuse(plugin, &request, &reason)),
+        };
+        let (endpoint, subject) = (&request.endpoint, request.subject.to_string());
+        let decision = caller.grants.authorize(plugin, &request, caller.licence != Licence::Read);
+        self.note(plugin, endpoint, &subject, decision.as_ref().map_err(String::as_str))?;
+        let effect = decision.map_err(denied)?;
+        let delivery = self.deliver(caller, &request, effect);
+        let outcome = match &self.tap {
+            Some(tap) => tap.carry(effect, Box::pin(delivery)).await,
+            None => delivery.await,
+        };
+        let request = subject;
         match &outcome {
             Ok(response) => tracing::debug!(plugin, endpoint, request, status = response.status().as_u16(), "request"),
             Err(error) => tracing::debug!(plugin, endpoint, request, reason = error.message, "request failed"),
@@ -112,9 +134,25 @@ impl Egress {
         outcome
     }
 
-    async fn deliver(&self, caller: Caller<'_>, request: &Checked) -> PluginResult<Response> {
-        let effect =
-            caller.grants.authorize(caller.plugin, request, caller.licence != Licence::Read).map_err(denied)?;
+    /// For a request that does not get as far as the grants.
+    pub fn refuse(&self, plugin: &str, request: &Request, reason: &str) -> PluginError {
+        let noted = self.note(plugin, &request::excerpt(&request.endpoint), &request.outline(), Err(reason));
+        noted.err().unwrap_or_else(|| denied(format!("a request of plugin `{plugin}` was refused: {reason}")))
+    }
+
+    /// It comes before the request is sent, so that not even a kill leaves one out of the audit log.
+    fn note(&self, plugin: &str, endpoint: &str, request: &str, decision: Result<&Effect, &str>) -> PluginResult<()> {
+        let reason = decision.err();
+        if let Some(reason) = reason {
+            tracing::debug!(plugin, reason, "request refused");
+        }
+        let Some(audit) = &self.audit else { return Ok(()) };
+        let decision = &decision.map_or("refused".to_owned(), Effect::to_string);
+        let noted = audit.note(&audit::Entry { time: Timestamp::now(), plugin, endpoint, request, decision, reason });
+        noted.map_err(|error| denied(format!("the request was not sent, as the audit log cannot be written: {error}")))
+    }
+
+    async fn deliver(&self, caller: Caller<'_>, request: &Checked, effect: Effect) -> PluginResult<Response> {
         let attempt = Attempt { fence: &self.fence, caller, endpoint: &request.endpoint, effect };
         let mut response = match self.supplied.get(&request.endpoint) {
             Some(transport) => attempt.send(transport.as_ref(), request.http.clone()).await?,
@@ -195,6 +233,6 @@ fn denied(message: impl Into<String>) -> PluginError {
 }
 
 /// The innermost cause, which says what the outer ones only wrap.
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     anyhow::Chain::new(error).last().unwrap_or(error).to_string()
 }

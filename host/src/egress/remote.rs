@@ -109,7 +109,7 @@ fn join(mut base: Url, target: &Uri) -> Result<Url, String> {
     Ok(base)
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, uri::PathAndQuery};
 use percent_encoding::percent_decode_str;
 
-use super::{aws, rule::Subject};
+use super::rule::Subject;
 
 const MAX_TARGET: usize = 16 << 10;
 const MAX_HEADERS: usize = 32;
@@ -52,19 +52,21 @@ pub struct Checked {
 }
 
 impl Request {
-    pub(super) fn check(self) -> Result<Checked, String> {
+    pub(super) fn check(&self) -> Result<Checked, String> {
         check_endpoint_name(&self.endpoint)?;
         let target = target(&self.path_and_query)?;
-        let segments = segments(target.path())?;
-        let mut http = http::Request::new(self.body);
+        let mut http = http::Request::new(self.body.clone());
         *http.method_mut() = method(&self.method)?;
         *http.headers_mut() = headers(&self.headers)?;
         *http.uri_mut() = target.into();
-        let subject = match aws::Service::named(&self.endpoint)? {
-            Some(_) => Subject::Action(aws::action_of(&http)?),
-            None => Subject::Path { method: http.method().clone(), path: http.uri().path().to_owned(), segments },
-        };
-        Ok(Checked { endpoint: self.endpoint, subject, http })
+        let subject = Subject::of(&self.endpoint, &http)?;
+        Ok(Checked { endpoint: self.endpoint.clone(), subject, http })
+    }
+
+    /// Its method and path, for a log.
+    pub(super) fn outline(&self) -> String {
+        let path = self.path_and_query.split(['?', '#']).next().unwrap_or_default();
+        format!("{} {}", excerpt(&self.method), excerpt(path))
     }
 }
 
@@ -141,6 +143,10 @@ fn is_harmless(name: &HeaderName) -> bool {
 }
 
 /// The start of some untrusted text, safe to print.
+pub fn excerpt(text: &str) -> String {
+    text.chars().take(100).flat_map(char::escape_debug).collect()
+}
+
 pub fn quoted(text: &str) -> String {
-    format!("{:?}", text.chars().take(100).collect::<String>())
+    format!("\"{}\"", excerpt(text))
 }

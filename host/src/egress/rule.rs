@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use bytes::Bytes;
 use http::Method;
 
 use super::{
@@ -39,15 +40,30 @@ pub struct PathRule {
     open: bool,
 }
 
+impl Subject {
+    pub fn of(endpoint: &str, request: &http::Request<Bytes>) -> Result<Self, String> {
+        let (method, path) = (request.method().clone(), request.uri().path().to_owned());
+        let segments = request::segments(&path)?;
+        match aws::Service::named(endpoint)? {
+            Some(_) => aws::action_of(request).map(Self::Action),
+            None => Ok(Self::Path { method, path, segments }),
+        }
+    }
+}
+
 impl Rule {
-    pub fn action(text: &str) -> Result<Self, String> {
+    pub fn parse(endpoint: &str, text: &str) -> Result<Self, String> {
+        if aws::Service::named(endpoint)?.is_some() { Self::action(text) } else { Self::path(text) }
+    }
+
+    fn action(text: &str) -> Result<Self, String> {
         if !aws::is_action_name(text) {
             return Err(format!("{} is not the name of an AWS action, such as DescribeInstances", quoted(text)));
         }
         Ok(Self::Action(text.to_owned()))
     }
 
-    pub fn path(text: &str) -> Result<Self, String> {
+    fn path(text: &str) -> Result<Self, String> {
         let parsed = match text.split_whitespace().collect::<Vec<_>>()[..] {
             [method, pattern] if text.len() <= MAX_RULE => PathRule::parse(method, pattern),
             _ => Err("it must be a method and a path, such as \"GET /v1/items/**\"".to_owned()),

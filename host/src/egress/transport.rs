@@ -4,8 +4,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 
-use crate::model::{Fault, PluginError};
+use super::{Effect, Response};
+use crate::{
+    model::{Fault, PluginError},
+    runner::PluginResult,
+};
 
 /// Carries requests to one endpoint. Grants, request checks and the fence have been applied already.
 #[async_trait]
@@ -19,6 +24,13 @@ pub trait Transport: Send + Sync {
         request: http::Request<Bytes>,
         reply_limit: usize,
     ) -> Result<http::Response<Bytes>, PluginError>;
+}
+
+/// Comes between plugins and all their endpoints, once a request is authorised. The conformance kit spoils requests here.
+#[async_trait]
+pub trait Tap: Send + Sync {
+    /// The request is sent only if `delivery` is awaited.
+    async fn carry(&self, effect: Effect, delivery: BoxFuture<'_, PluginResult<Response>>) -> PluginResult<Response>;
 }
 
 /// Stands in for an endpoint that cannot be had, so that a file can be checked all the same.

@@ -14,7 +14,8 @@ pub struct PluginError {
     pub pool_field: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "kebab-case")]
 pub enum Fault {
     InvalidConfig,
     Denied,

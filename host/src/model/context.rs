@@ -23,14 +23,17 @@ pub struct Context {
     pub in_flight: Vec<InFlight>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct PoolContext {
     pub name: String,
+    #[serde(default)]
     pub role: Role,
     pub size: u32,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct InstanceContext {
     pub id: InstanceId,
     pub group: GroupId,

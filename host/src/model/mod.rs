@@ -1,5 +1,6 @@
 //! Plain data that the rest of the host shares. Nothing here does I/O.
 
+mod access;
 mod answer;
 mod change;
 mod chore;
@@ -20,6 +21,7 @@ mod task;
 mod wait;
 mod workload;
 
+pub use access::*;
 pub use answer::*;
 pub use change::*;
 pub use chore::*;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{GroupId, InstanceId, PoolName, PoolResult, PoolStatus, Timestamp};
+use super::{Access, GroupId, InstanceId, PoolName, PoolResult, PoolStatus, Timestamp};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Plan {
@@ -13,6 +13,8 @@ pub struct Plan {
     pub cluster: ClusterName,
     /// Control-plane pools first.
     pub pools: Vec<PoolPlan>,
+    /// One for each place in the file that uses a plugin.
+    pub plugins: Vec<Access>,
     /// The most severe first.
     pub concerns: Vec<Concern>,
 }

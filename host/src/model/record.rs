@@ -36,6 +36,8 @@ pub struct Record {
 pub struct PoolRecord {
     /// The provider plugin, which gives the group IDs their meaning.
     pub plugin: String,
+    /// The components that the last run used, by the plugin's name.
+    pub digests: BTreeMap<String, String>,
     /// The instances that were there at the start.
     pub veterans: Cohort,
     /// No other rollout was found to hold these groups.

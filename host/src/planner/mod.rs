@@ -43,6 +43,8 @@ pub struct Intent {
     pub own_node: Option<String>,
     /// Where the record is kept.
     pub state_namespace: String,
+    /// Of the plugins that were loaded, by name.
+    pub digests: BTreeMap<String, String>,
     /// Unique to this runner. Operation IDs derive from it.
     pub run: Uuid,
 }

@@ -31,7 +31,7 @@ fn retry_after(milliseconds: u64) -> Duration {
 impl From<types::Error> for PluginError {
     fn from(error: types::Error) -> Self {
         let kind = KINDS.iter().find(|(kind, _)| *kind == error.kind).map_or(Fault::Other, |(_, fault)| *fault);
-        let in_config = || blamed(&error, "field").map(|field| format!("provider.config.{field}"));
+        let in_config = || blamed_in_config(&error).map(|field| format!("provider.{field}"));
         let pool_field = blamed(&error, "poolField").or_else(in_config);
         let retry_after = error.retry_after_ms.map(retry_after);
         Self { kind, message: printable(&error.message), retry_after, pool_field }
@@ -42,6 +42,15 @@ impl From<types::Error> for PluginError {
 pub fn blamed(error: &types::Error, key: &str) -> Option<String> {
     let extra: serde_json::Value = serde_json::from_str(&error.extra).ok()?;
     extra[key].as_str().filter(|field| field.len() <= 256 && !field.contains(is_unprintable)).map(str::to_owned)
+}
+
+/// Such as `config.groups[0]`.
+pub fn blamed_in_config(error: &types::Error) -> Option<String> {
+    blamed(error, "field").map(|field| match field.as_str() {
+        "" | "." => "config".to_owned(),
+        index if index.starts_with('[') => format!("config{index}"),
+        key => format!("config.{key}"),
+    })
 }
 
 impl From<PluginError> for types::Error {

@@ -1,14 +1,11 @@
 //! From the plugins that a rollout file names to ones that are ready to call.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use itertools::Itertools;
 
 use super::{
-    PluginRole, Sandbox,
+    Sandbox,
     call::Guest,
     host::Terms,
     limits::Limits,
@@ -20,8 +17,9 @@ use super::{
 };
 use crate::{
     egress::{Egress, Grants, grant_lines},
+    model::{Access, PluginRole},
     runner::{Policy, PoolPlugins},
-    spec::{Grant, PluginUse, Pool, Rollout, did_you_mean},
+    spec::{PRACTICE_CLOUD, PluginUse, Pool, Rollout, Source, did_you_mean},
 };
 
 pub struct Bound {
@@ -31,18 +29,12 @@ pub struct Bound {
     pub access: Vec<Access>,
 }
 
-/// What one use of a plugin may read and write.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Access {
-    /// Such as `spec.pools[0].provider`.
-    pub field: String,
-    pub plugin: String,
-    pub role: PluginRole,
-    /// `sha256:` and the hash of the component.
-    pub digest: String,
-    /// By endpoint.
-    pub grants: BTreeMap<String, Grant>,
-    pub warnings: Vec<String>,
+impl Bound {
+    /// The endpoints that its plugins are granted, the practice cloud aside.
+    pub fn real_endpoints(&self) -> impl Iterator<Item = (&Access, &String)> {
+        let granted = self.access.iter().flat_map(|access| access.grants.keys().map(move |name| (access, name)));
+        granted.filter(|(_, name)| *name != PRACTICE_CLOUD)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -70,6 +62,16 @@ impl Sandbox {
         let mut pools = Vec::new();
         for (index, pool) in rollout.spec.pools.iter().enumerate() {
             pools.push(binder.pool(&format!("spec.pools[{index}]"), pool).await?);
+        }
+        Ok(Bound { pools, access: binder.access })
+    }
+
+    /// The pools' providers alone.
+    pub async fn bind_providers(&self, rollout: &Rollout, egress: Arc<Egress>) -> Result<Bound, BindError> {
+        let (mut binder, mut pools) = (Binder::new(self, rollout, egress), Vec::new());
+        for (index, pool) in rollout.spec.pools.iter().enumerate() {
+            let provider = Arc::new(binder.provider(&format!("spec.pools[{index}]"), pool).await?);
+            pools.push(PoolPlugins { provider, policies: Vec::new(), validators: Vec::new(), hooks: Vec::new() });
         }
         Ok(Bound { pools, access: binder.access })
     }
@@ -178,11 +180,16 @@ impl<'a> Binder<'a> {
         if let Some(compiled) = self.loaded.get(plugin) {
             return Ok(compiled.clone());
         }
-        let file = self.rollout.spec.plugins.get(plugin).and_then(|entry| entry.source.clone());
-        let origin = file.map(Origin::File).or_else(|| Origin::builtin(plugin)).ok_or_else(|| self.unknown(usage))?;
-        let compiled = self.sandbox.load(origin, &format!("spec.plugins.{plugin}.source")).await?;
+        let written = self.source(plugin).cloned().map(Origin::Source);
+        let origin = written.or_else(|| Origin::builtin(plugin)).ok_or_else(|| self.unknown(usage))?;
+        let compiled = self.sandbox.load(&origin).await;
+        let compiled = compiled.map_err(|flaw| flaw.at(format!("spec.plugins.{plugin}.source"), &origin))?;
         self.loaded.insert(plugin.to_owned(), compiled.clone());
         Ok(compiled)
+    }
+
+    fn source(&self, plugin: &str) -> Option<&Source> {
+        self.rollout.spec.plugins.get(plugin)?.source.as_ref()
     }
 
     fn guest(&self, usage: &Usage<'_>, compiled: &Compiled, grants: Grants) -> Guest {
@@ -212,6 +219,7 @@ impl<'a> Binder<'a> {
                 field: usage.field.clone(),
                 plugin: usage.plugin.to_owned(),
                 role: usage.role,
+                source: self.source(usage.plugin).map(Source::to_string),
                 digest: compiled.digest.clone(),
                 grants: grants.written(),
                 warnings: if is_written { grants.warnings() } else { Vec::new() },
@@ -230,6 +238,10 @@ impl<'a> Binder<'a> {
     }
 
     fn how_to_declare(&self, endpoint: &str) -> String {
+        if endpoint == PRACTICE_CLOUD {
+            return "this is the practice cloud, which only `noderoll demo -f` and `noderoll plugin test` have"
+                .to_owned();
+        }
         let guess = guess(endpoint, self.egress.names());
         format!("{guess}declare it in spec.endpoints:\n{endpoint}: {{url: \"https://HOST\"}}")
     }

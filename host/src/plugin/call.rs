@@ -12,6 +12,7 @@ use wasmtime::{
 };
 
 use super::{
+    backtrace,
     bindings::types,
     host::{State, Terms},
     limits::Limit,
@@ -116,7 +117,9 @@ impl Guest {
                 format!("plugin `{plugin}` crashed: {}{words}", printable(&error.root_cause().to_string()))
             }
         };
-        PluginError::new(Fault::Other, message)
+        let is_crash = Limit::behind(error).is_none();
+        let backtrace = backtrace::of(error).filter(|_| is_crash).map(|chain| format!("; backtrace: {chain}"));
+        PluginError::new(Fault::Other, message + &backtrace.unwrap_or_default())
     }
 
     fn passed(&self, limit: Limit) -> String {

@@ -74,11 +74,13 @@ impl log::Host for State {
 
 impl http::Host for State {
     async fn send(&mut self, request: http::Request) -> wasmtime::Result<Result<http::Response, types::Error>> {
-        self.requests.spend(1)?;
-        let Terms { plugin, limits, grants, egress } = &*self.terms;
+        let (Terms { plugin, limits, grants, egress }, request) = (&*self.terms, request.into());
+        self.requests
+            .spend(1)
+            .inspect_err(|_| drop(egress.refuse(plugin, &request, "it is past the `requests` limit")))?;
         let caller = Caller { plugin, grants, licence: self.licence, reply_limit: limits.reply_size };
         self.awaits_reply.store(true, Ordering::Relaxed);
-        let outcome = egress.send(caller, request.into()).await;
+        let outcome = egress.send(caller, request).await;
         self.awaits_reply.store(false, Ordering::Relaxed);
         Ok(outcome.map(Into::into).map_err(Into::into))
     }

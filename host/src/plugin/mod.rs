@@ -1,16 +1,20 @@
 //! The plugin roles on wasmtime: sources, compiling, limits, and distrust of every answer.
 
 mod answer;
+mod backtrace;
 mod bind;
 mod bindings;
 mod cache;
 mod call;
+mod flaw;
 mod host;
 mod limits;
 mod listing;
+mod loaded;
 mod needs;
 mod output;
 mod provider;
+mod registry;
 mod roles;
 mod sandbox;
 mod source;
@@ -18,7 +22,10 @@ mod source;
 mod tests;
 mod text;
 
-pub use bind::{Access, BindError, Bound};
+pub use bind::{BindError, Bound};
 pub use cache::default_cache_dir;
-pub use roles::PluginRole;
+pub use flaw::Flaw;
+pub use loaded::{Description, Loaded, Need};
+pub use roles::Configured;
 pub use sandbox::Sandbox;
+pub use source::{Origin, builtin_names};

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use wasmtime::component::Component;
 
 use super::{
-    BindError, PluginRole,
-    answer::blamed,
+    BindError,
+    answer::{blamed, blamed_in_config},
     bindings::{Base, types},
     call::Guest,
     provider::settings,
@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     egress::{Grants, Licence},
+    model::PluginRole,
     spec::{Grant, Pool},
 };
 
@@ -58,7 +59,7 @@ impl Usage<'_> {
     }
 
     pub fn check_role(&self, component: &Component) -> Result<(), BindError> {
-        let has = |role: &PluginRole| component.get_export_index(None, role.interface().as_str()).is_some();
+        let has = |role: &PluginRole| role.is_played_by(component);
         if has(&self.role) {
             return Ok(());
         }
@@ -99,11 +100,7 @@ impl Usage<'_> {
         if let Some(((pool, _), field)) = self.pool.zip(blamed(error, "poolField")) {
             return BindError::new(format!("{pool}.{field}"), format!("plugin `{plugin}` rejects this: {reason}"));
         }
-        let field = match blamed(error, "field").as_deref() {
-            None | Some("" | ".") => format!("{}.config", self.field),
-            Some(index) if index.starts_with('[') => format!("{}.config{index}", self.field),
-            Some(key) => format!("{}.config.{key}", self.field),
-        };
+        let field = format!("{}.{}", self.field, blamed_in_config(error).as_deref().unwrap_or("config"));
         BindError::new(field, format!("plugin `{plugin}` rejects its config: {reason}"))
     }
 }

@@ -2,7 +2,10 @@
 
 use async_trait::async_trait;
 use serde::Serialize;
-use wasmtime::{Store, component::Instance};
+use wasmtime::{
+    Store,
+    component::{Component, Instance},
+};
 
 use super::{
     answer,
@@ -12,24 +15,13 @@ use super::{
 };
 use crate::{
     egress::Licence,
-    model::{Context, HookEvent, HookPoint, Operation, Progress, Ruling, Verdict},
+    model::{Context, HookEvent, HookPoint, Operation, PluginRole, Progress, Ruling, Verdict},
     runner::{Hook, PluginResult, Policy, Validator},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
-#[display(rename_all = "lowercase")]
-pub enum PluginRole {
-    Provider,
-    Policy,
-    Validator,
-    Hook,
-}
-
 impl PluginRole {
-    pub(super) const ALL: [Self; 4] = [Self::Provider, Self::Policy, Self::Validator, Self::Hook];
-
-    pub(super) fn interface(self) -> String {
-        format!("noderoll:plugin/{self}@1.0.0")
+    pub(super) fn is_played_by(self, component: &Component) -> bool {
+        component.get_export_index(None, format!("noderoll:plugin/{self}@1.0.0").as_str()).is_some()
     }
 
     /// Checks that the instance has each function of the role, with the contract's types.
@@ -45,10 +37,10 @@ impl PluginRole {
 
 /// A policy, validator or hook with its config.
 pub struct Configured {
-    pub guest: Guest,
-    pub config: String,
+    pub(super) guest: Guest,
+    pub(super) config: String,
     /// For a hook. Absent: all.
-    pub events: Option<Vec<String>>,
+    pub(super) events: Option<Vec<String>>,
 }
 
 #[async_trait]

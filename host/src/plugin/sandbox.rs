@@ -1,8 +1,8 @@
 //! The engine, and the components that it has compiled.
 
-use std::{collections::HashMap, path::PathBuf, thread, time::Duration};
+use std::{collections::HashMap, num::NonZero, path::PathBuf, pin::pin, thread, time::Duration};
 
-use sha2::{Digest, Sha256};
+use indicatif::BinaryBytes;
 use tokio::sync::Mutex;
 use wasmtime::{
     Config, Engine, WasmBacktraceDetails,
@@ -10,74 +10,97 @@ use wasmtime::{
 };
 
 use super::{
-    BindError,
+    Flaw,
     bindings::Base,
     cache,
+    flaw::off_thread,
     host::State,
+    registry::Store,
     source::{Code, Origin},
-    text::printable,
 };
+use crate::spec::Source;
 
 /// How often running plugins are made to check their deadline and let other tasks run.
 const TICK: Duration = Duration::from_millis(50);
+const SLOW: Duration = Duration::from_secs(3);
 const ABOUT: &str = "noderoll:plugin/about@";
 
 pub struct Sandbox {
     linker: Linker<State>,
     /// By digest.
     compiled: Mutex<HashMap<String, InstancePre<State>>>,
+    pub(super) store: Store,
+    when_slow: Box<dyn Fn(&str) + Send + Sync>,
 }
 
 #[derive(Clone)]
 pub struct Compiled {
     pub code: InstancePre<State>,
     pub digest: String,
+    pub size: usize,
 }
 
 impl Sandbox {
     pub fn new(cache_dir: Option<PathBuf>) -> Self {
         let mut config = Config::new();
         config.epoch_interruption(true).wasm_backtrace_details(WasmBacktraceDetails::Disable);
+        // A panic takes a dozen frames of its own.
+        config.wasm_backtrace_max_frames(NonZero::new(64));
         config.cache(cache_dir.as_deref().and_then(cache::open));
         let linker = link(&config).expect("the engine's settings and imports are fixed, and valid");
         keep_time(linker.engine());
-        Self { linker, compiled: Mutex::default() }
+        Self { linker, compiled: Mutex::default(), store: Store::new(cache_dir), when_slow: Box::new(|_| {}) }
     }
 
-    /// An error is reported at `field`.
-    pub(super) async fn load(&self, origin: Origin, field: &str) -> Result<Compiled, BindError> {
-        let label = origin.to_string();
-        let refused = |flaw: Flaw| BindError {
-            field: field.to_owned(),
-            message: format!("{label} {}", flaw.message),
-            hint: flaw.hint.map(str::to_owned),
-        };
-        let (bytes, digest) = off_thread(move || origin.read().map(with_digest)).await.map_err(refused)?;
-        let mut compiled = self.compiled.lock().await;
-        if let Some(code) = compiled.get(&digest) {
-            return Ok(Compiled { code: code.clone(), digest });
+    /// It is told what is going on once that has taken a few seconds.
+    pub fn when_slow(self, tell: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { when_slow: Box::new(tell), ..self }
+    }
+
+    pub(super) async fn load(&self, origin: &Origin) -> Result<Compiled, Flaw> {
+        self.compile(origin, self.fetch(origin).await?).await
+    }
+
+    pub(super) async fn fetch(&self, origin: &Origin) -> Result<Code, Flaw> {
+        match origin.clone() {
+            Origin::Builtin { bytes, .. } => Code::new(bytes),
+            Origin::Source(Source::File(path)) => off_thread(move || Code::read(&path)).await,
+            Origin::Source(Source::Registry(reference)) => {
+                self.patiently(format!("pulling {origin}"), self.store.get(&reference)).await
+            }
         }
-        tracing::debug!(bytes = bytes.len(), digest, "loading {label}");
+    }
+
+    pub(super) async fn compile(&self, origin: &Origin, Code { bytes, digest }: Code) -> Result<Compiled, Flaw> {
+        let (mut compiled, size) = (self.compiled.lock().await, bytes.len());
+        if let Some(code) = compiled.get(&digest) {
+            return Ok(Compiled { code: code.clone(), digest, size });
+        }
+        tracing::debug!(size, digest, "loading {origin}");
         let linker = self.linker.clone();
-        let code = off_thread(move || compile(&linker, &bytes)).await.map_err(refused)?;
+        let work = off_thread(move || compile(&linker, &bytes));
+        let doing = format!("compiling {origin} ({:.1}); this is needed only once", BinaryBytes(size as u64));
+        let code = if let Origin::Source(_) = origin { self.patiently(doing, work).await } else { work.await }?;
         compiled.insert(digest.clone(), code.clone());
-        Ok(Compiled { code, digest })
+        Ok(Compiled { code, digest, size })
+    }
+
+    async fn patiently<T>(&self, doing: String, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        if let Ok(outcome) = tokio::time::timeout(SLOW, &mut work).await {
+            return outcome;
+        }
+        (self.when_slow)(&doing);
+        work.await
     }
 }
 
-/// Why a component cannot be loaded. The message follows the component's name.
-pub struct Flaw {
-    pub message: String,
-    pub hint: Option<&'static str>,
-}
-
-impl Flaw {
-    pub fn new(message: impl AsRef<str>) -> Self {
-        Self { message: printable(message.as_ref()), hint: None }
-    }
-
-    pub fn hint(self, hint: &'static str) -> Self {
-        Self { hint: Some(hint), ..self }
+impl Compiled {
+    /// The interfaces that it imports, and those that it exports.
+    pub fn interfaces(&self) -> (Vec<String>, Vec<String>) {
+        let (kind, engine) = (self.code.component().component_type(), self.code.engine());
+        let imports = kind.imports(engine).map(|(name, _)| name.to_owned()).collect();
+        (imports, kind.exports(engine).map(|(name, _)| name.to_owned()).collect())
     }
 }
 
@@ -96,15 +119,6 @@ fn keep_time(engine: &Engine) {
             thread::sleep(TICK);
         }
     });
-}
-
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T, Flaw> + Send + 'static) -> Result<T, Flaw> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Flaw::new(format!("cannot be loaded: {error}")))?
-}
-
-fn with_digest(bytes: Code) -> (Code, String) {
-    let digest = format!("sha256:{}", hex::encode(Sha256::digest(&bytes)));
-    (bytes, digest)
 }
 
 fn compile(linker: &Linker<State>, bytes: &[u8]) -> Result<InstancePre<State>, Flaw> {

@@ -4,12 +4,17 @@ use std::{
     borrow::Cow,
     fs::{self, File},
     io::{self, Read},
-    path::{Path, PathBuf},
+    path::Path,
+    str::FromStr,
 };
 
-use super::sandbox::Flaw;
+use sha2::{Digest, Sha256};
 
-const MAX_FILE: u64 = 64 << 20;
+use super::Flaw;
+use crate::spec::Source;
+
+pub const MAX_COMPONENT: u64 = 64 << 20;
+pub const TOO_LARGE: &str = "a plugin may be no larger than 64 MiB";
 
 macro_rules! builtins {
     ($($name:literal),*) => {
@@ -20,14 +25,20 @@ macro_rules! builtins {
 static BUILTINS: &[(&str, &[u8])] =
     builtins!("aws", "azure", "cluster-api", "gcp", "health", "nodes", "rules", "sim", "webhook");
 
-pub type Code = Cow<'static, [u8]>;
-
 #[derive(Clone, derive_more::Display)]
 pub enum Origin {
     #[display("the built-in plugin `{name}`")]
-    Builtin { name: &'static str, code: &'static [u8] },
-    #[display("{}", _0.display())]
-    File(PathBuf),
+    Builtin {
+        name: &'static str,
+        bytes: &'static [u8],
+    },
+    Source(Source),
+}
+
+/// Bytes that begin as a component does.
+pub struct Code {
+    pub bytes: Cow<'static, [u8]>,
+    pub digest: String,
 }
 
 pub fn builtin_names() -> impl Iterator<Item = &'static str> {
@@ -36,33 +47,60 @@ pub fn builtin_names() -> impl Iterator<Item = &'static str> {
 
 impl Origin {
     pub fn builtin(wanted: &str) -> Option<Self> {
-        BUILTINS.iter().find(|(name, _)| *name == wanted).map(|&(name, code)| Self::Builtin { name, code })
+        BUILTINS.iter().find(|(name, _)| *name == wanted).map(|&(name, bytes)| Self::Builtin { name, bytes })
     }
 
-    pub fn read(&self) -> Result<Code, Flaw> {
-        let code = match self {
-            Self::Builtin { code, .. } => Code::Borrowed(code),
-            Self::File(path) => read_file(path).map_err(|error| Flaw::new(format!("cannot be read: {error}")))?.into(),
-        };
-        match *code {
-            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Err(Flaw::new("is a WebAssembly module, not a component")
-                .hint("build it for the target wasm32-wasip2, or wrap it with `wasm-tools component new`")),
-            [0, b'a', b's', b'm', ..] => Ok(code),
-            _ => Err(Flaw::new("is not a WebAssembly component").hint("`source` must name a compiled .wasm file")),
+    pub fn within(self, dir: &Path) -> Self {
+        match self {
+            Self::Source(source) => Self::Source(source.within(dir)),
+            builtin => builtin,
         }
     }
 }
 
-fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+/// A built-in's name, or else a source.
+impl FromStr for Origin {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::builtin(text).map_or_else(|| text.parse().map(Self::Source), Ok)
+    }
+}
+
+impl Code {
+    pub fn new(bytes: impl Into<Cow<'static, [u8]>>) -> Result<Self, Flaw> {
+        let bytes = bytes.into();
+        match *bytes {
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Err(Flaw::new("is a WebAssembly module, not a component")
+                .hint("build it with `noderoll plugin build`, or wrap it with `wasm-tools component new`")),
+            [0, b'a', b's', b'm', ..] => Ok(Self { digest: digest_of(&bytes), bytes }),
+            _ => Err(Flaw::new("is not a WebAssembly component").hint("name a compiled .wasm file")),
+        }
+    }
+
+    pub fn read(path: &Path) -> Result<Self, Flaw> {
+        Self::new(read_file(path).map_err(|error| {
+            let flaw = Flaw::new(format!("cannot be read: {error}"));
+            let is_unbuilt = error.kind() == io::ErrorKind::NotFound && path.ends_with("plugin.wasm");
+            if is_unbuilt { flaw.hint("make it with `noderoll plugin build`") } else { flaw }
+        })?)
+    }
+}
+
+pub fn digest_of(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
+}
+
+pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     // Asked before opening, which would wait forever on a pipe.
     let metadata = fs::metadata(path)?;
     if !metadata.is_file() {
         return Err(io::Error::other("it is not a file"));
     }
-    if metadata.len() > MAX_FILE {
-        return Err(io::Error::other("a plugin may be no larger than 64 MiB"));
+    if metadata.len() > MAX_COMPONENT {
+        return Err(io::Error::other(TOO_LARGE));
     }
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE).read_to_end(&mut bytes)?;
+    File::open(path)?.take(MAX_COMPONENT).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -46,6 +46,13 @@ impl Fence {
         Self { clock, until: watch::Sender::new(None) }
     }
 
+    /// For work that takes no Lease.
+    pub fn open(clock: Clock) -> Self {
+        let fence = Self::closed(clock);
+        fence.open_for(Duration::from_secs(10 * 365 * 24 * 3600));
+        fence
+    }
+
     pub fn open_for(&self, span: Duration) {
         self.until.send_replace(Some((Instant::now() + span, self.clock.now() + span)));
     }

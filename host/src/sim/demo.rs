@@ -1,9 +1,9 @@
-//! The cluster that `noderoll demo` rolls.
+//! The cluster that `noderoll demo` rolls, and on whose cloud the authors of providers practise.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use super::{App, AppKind, CloudGroup, Image, World};
-use crate::model::Timestamp;
+use super::{App, AppKind, CloudGroup, Image, Link, Sim, World, cloud::Settings};
+use crate::{model::Timestamp, runner::Clock};
 
 pub const FILE: &str = "\
 apiVersion: noderoll.dev/v1
@@ -23,12 +23,18 @@ spec:
       maxSurge: 50%
 ";
 
+pub fn start(clock: Clock) -> Arc<Link> {
+    Arc::new(Link::new(&Sim::start(clock, world(clock.now()))))
+}
+
 /// A settled cluster whose groups have all been given a new image.
 pub fn world(now: Timestamp) -> World {
     let mut world = World::new(now - Duration::from_secs(3600), 0);
     world.groups =
         [("master", 3), ("general", 7), ("memory", 4)].map(|(name, size)| CloudGroup::new(name, size, "v1")).into();
     world.groups[0].is_control_plane = true;
+    // This one needs no hold, so that the simplest provider can roll it.
+    world.groups[2].settings = Settings { min: 0, max: 10, rebalancing: false };
     world.step(|_| {});
     world.advance(now - Duration::from_secs(1800));
     world.step(|world| {

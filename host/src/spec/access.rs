@@ -11,17 +11,22 @@ use serde::{Deserialize, Serialize};
 use serde_with::{As, skip_serializing_none};
 
 use super::{
-    Secret, Setting, Spec,
+    Secret, Setting, Source, Spec,
     scalar::{Count, Size, Span, or_default},
 };
+
+/// The endpoint of the embedded cloud, which `demo` and `plugin test` supply.
+pub const PRACTICE_CLOUD: &str = "sim";
 
 /// Where a plugin comes from, and what it may do.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PluginSource {
-    /// A WebAssembly component file. If absent, this entry is about the built-in plugin of the same name.
-    pub source: Option<PathBuf>,
+    /// A WebAssembly component: a file, or `oci://REGISTRY/REPOSITORY@sha256:DIGEST`. If absent, this entry is about
+    /// the built-in plugin of the same name.
+    #[schemars(with = "Option<String>")]
+    pub source: Option<Source>,
     /// What it may ask of each endpoint: `cluster`, a cloud's such as `azure`, or a name under `spec.endpoints`.
     #[serde(deserialize_with = "or_default")]
     pub grants: BTreeMap<String, Grant>,
@@ -120,7 +125,7 @@ pub enum Auth {
 impl Spec {
     pub(super) fn resolve_paths(&mut self, dir: &Path) {
         for source in self.plugins.values_mut().filter_map(|plugin| plugin.source.as_mut()) {
-            *source = dir.join(&source);
+            *source = source.clone().within(dir);
         }
         self.endpoints.values_mut().for_each(|endpoint| endpoint.resolve_paths(dir));
     }

@@ -22,7 +22,7 @@ pub struct Document {
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(inline)]
-enum ApiVersion {
+pub enum ApiVersion {
     #[serde(rename = "noderoll.dev/v1")]
     V1,
 }

@@ -9,18 +9,22 @@ mod pool;
 mod rollout;
 mod scalar;
 mod secret;
+mod source;
 #[cfg(test)]
 mod tests;
+mod text;
 mod validate;
 mod version;
 mod yaml;
 
 pub use access::*;
-pub use document::schema;
+pub use document::{ApiVersion, schema};
 pub use error::{SpecError, did_you_mean, printable};
 pub use file::File;
 pub use pool::*;
 pub use rollout::*;
 pub use scalar::{MOST_NODES, parse_span};
 pub use secret::{Secret, Setting};
+pub use source::Source;
+pub use text::Text;
 pub use version::Version;

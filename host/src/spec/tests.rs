@@ -109,7 +109,10 @@ fn paths_start_at_the_folder_of_the_file() {
     fs::write(dir.path().join("r.yaml"), with_spec(body)).unwrap();
     let spec = File::read(dir.path().join("r.yaml")).unwrap().rollout.spec;
     let (endpoint, plugin) = (&spec.endpoints["a"], &spec.plugins["p"]);
-    assert_eq!((plugin.source.clone(), plugin.limits.memory), (Some(dir.path().join("p.wasm")), Some(2 << 20)));
+    assert_eq!(
+        (plugin.source.clone(), plugin.limits.memory),
+        (Some(Source::File(dir.path().join("p.wasm"))), Some(2 << 20))
+    );
     assert_eq!(endpoint.ca_file, Some("/ca.pem".into()));
     assert_eq!(endpoint.client_certificate.as_ref().unwrap().key_file, dir.path().join("k.pem"));
     assert!(matches!(&endpoint.url, Some(Setting::Secret(Secret::File(path))) if *path == dir.path().join("url")));
@@ -291,8 +294,8 @@ fn what_is_not_one_rollout_is_refused() {
 #[test]
 fn input_that_is_not_text_or_never_ends_is_refused() {
     let dir = Path::new(".");
-    assert_eq!(File::read_from("-", io::repeat(b'#'), dir).unwrap_err().message(), "the file is larger than 1 MiB");
-    assert!(File::read_from("-", &b"\xff\xfea\0"[..], dir).unwrap_err().message().contains("not UTF-8"));
+    assert_eq!(Text::read_from("-", io::repeat(b'#'), dir).unwrap_err().message(), "the file is larger than 1 MiB");
+    assert!(Text::read_from("-", &b"\xff\xfea\0"[..], dir).unwrap_err().message().contains("not UTF-8"));
     assert!(File::read(repository().join("absent.yaml")).unwrap_err().message().starts_with("cannot read"));
 }
 

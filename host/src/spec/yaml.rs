@@ -1,36 +1,37 @@
 //! Parsing, and the parser's errors in the words of the rollout file.
 
 use itertools::Itertools;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_path_to_error::Track;
 use serde_saphyr::{Error, Location, MessageFormatter, Options, Spanned, UserMessageFormatter};
 
 use super::{
     SpecError,
-    document::Document,
     error::{Problem, did_you_mean},
     outline::Outline,
 };
 
 const HOW_IT_BEGINS: &str = "a rollout file begins with `apiVersion: noderoll.dev/v1` and `kind: Rollout`";
 
-/// Reads the text twice: first for its syntax and the place of each field, then for its meaning.
-pub fn parse(name: &str, text: &str) -> Result<(Document, Outline), SpecError> {
+/// The first reading of a text, for its syntax and the place of each field.
+pub fn outline(name: &str, text: &str) -> Result<Spanned<Outline>, SpecError> {
     let fail = |problem: Problem, location| problem.in_file(name).pointing(text, location);
     let documents: Vec<Spanned<Outline>> = serde_saphyr::from_str_multiple_with_options(text, options())
         .map_err(|error| fail(explain(&error), error.location()))?;
-    let root = only(documents).map_err(|(problem, location)| fail(problem, location))?;
+    only(documents).map_err(|(problem, location)| fail(problem, location))
+}
 
+pub fn meaning<T: DeserializeOwned>(name: &str, text: &str, root: &Spanned<Outline>) -> Result<T, SpecError> {
     let mut track = Track::new();
     let error = match document(from_line_of(root.defined, text), &mut track) {
-        Ok(document) => return Ok((document, root.value)),
+        Ok(document) => return Ok(document),
         Err(error) => error,
     };
     let path = track.path().to_string();
     let field = path.trim_start_matches('.');
     let names_it = matches!(error.original_error(), Error::SerdeUnknownField { .. });
     let location = root.value.find(field).map_or(root.defined, |place| if names_it { place.name } else { place.value });
-    Err(fail(explain(&error).at(field), Some(location)))
+    Err(explain(&error).at(field).in_file(name).pointing(text, Some(location)))
 }
 
 fn options() -> Options {
@@ -68,10 +69,10 @@ fn from_line_of(location: Location, text: &str) -> &str {
     &text[before.and_then(|before| before.rfind('\n')).unwrap_or(0)..]
 }
 
-fn document(text: &str, track: &mut Track) -> Result<Document, Error> {
+fn document<T: DeserializeOwned>(text: &str, track: &mut Track) -> Result<T, Error> {
     let mut document = None;
     let outcome = serde_saphyr::with_deserializer_from_str_with_options(text, options(), |yaml| {
-        document = Some(Document::deserialize(serde_path_to_error::Deserializer::new(yaml, track))?);
+        document = Some(T::deserialize(serde_path_to_error::Deserializer::new(yaml, track))?);
         Ok(())
     });
     // What follows the document is known to be empty, so the parser's complaint about it is moot.

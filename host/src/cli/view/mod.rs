@@ -1,5 +1,6 @@
 //! How plans, statuses and progress look.
 
+mod access;
 mod lines;
 mod live;
 mod plan;
@@ -8,7 +9,7 @@ mod status;
 use std::time::Duration;
 
 use comfy_table::{Table, presets};
-use indicatif::{ProgressBar, ProgressFinish};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 pub use plan::plan;
 pub use status::{results, status, unfinished};
@@ -37,11 +38,12 @@ pub fn drain_audience(format: Format) -> Box<dyn Audience> {
 /// It shows on a terminal alone, until it is dropped.
 pub fn spinner(message: &'static str) -> ProgressBar {
     let spinner = ProgressBar::new_spinner().with_message(message).with_finish(ProgressFinish::AndClear);
+    spinner.set_style(ProgressStyle::with_template("{spinner} {msg} {elapsed:.dim}").expect("the template is valid"));
     spinner.enable_steady_tick(TICK);
     spinner
 }
 
-fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| plain(&cell))));
@@ -51,6 +53,6 @@ fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Stri
     table.lines().map(|line| line.trim_end().to_owned()).join("\n")
 }
 
-fn count(number: u32, noun: &str) -> String {
+pub fn count(number: u32, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,17 +1,19 @@
 use console::style;
 use itertools::Itertools;
 
-use super::{count, plain, table};
+use super::{access::access, count, plain, table};
 use crate::{
-    model::{Concern, Plan, PoolPlan, Severity},
+    model::{Access, Concern, Plan, PoolPlan, Severity},
     spec::Strategy,
 };
 
 const MOST_ROWS: usize = 30;
 
-pub fn plan(plan: &Plan) -> String {
+/// Of the plugins it shows only those that are `wanted`.
+pub fn plan(plan: &Plan, wanted: fn(&&Access) -> bool) -> String {
     let concerns = (!plan.concerns.is_empty()).then(|| plan.concerns.iter().map(concern).join("\n"));
-    [heading(plan)].into_iter().chain(plan.pools.iter().map(pool)).chain(concerns).join("\n\n")
+    let plugins = access(plan.plugins.iter().filter(wanted));
+    [heading(plan)].into_iter().chain(plugins).chain(plan.pools.iter().map(pool)).chain(concerns).join("\n\n")
 }
 
 pub fn heading(plan: &Plan) -> String {

@@ -1,5 +1,7 @@
 //! Beginning a pool, or taking it over from an earlier run.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use super::{Course, OWNER, Pass};
@@ -52,7 +54,8 @@ impl<'a> Pass<'a, '_> {
 
     fn begin(&mut self) {
         let plugin = self.target.spec.provider.plugin.clone();
-        self.record = PoolRecord { plugin, veterans: self.target.cohort(), ..PoolRecord::default() };
+        let (digests, veterans) = (self.digests(), self.target.cohort());
+        self.record = PoolRecord { plugin, digests, veterans, ..PoolRecord::default() };
         self.is_begun = true;
         self.desk.memory.adopted_at = Some(self.desk.at.now);
         let (outdated, size) = (self.target.outdated().count() as u32, self.size());
@@ -66,6 +69,14 @@ impl<'a> Pass<'a, '_> {
         }
     }
 
+    /// Of the plugins that this pool uses.
+    pub(in crate::planner) fn digests(&self) -> BTreeMap<String, String> {
+        let (spec, pool) = (&self.desk.at.rollout.spec, self.target.spec);
+        let uses = spec.policies_of(pool).chain(spec.validators_of(pool)).chain(spec.hooks_of(pool));
+        let names = uses.map(|used| &used.plugin).chain([&pool.provider.plugin]);
+        names.filter_map(|name| Some((name.clone(), self.desk.at.intent.digests.get(name)?.clone()))).collect()
+    }
+
     /// What cannot be undone does not stop the pool, but it does not end well either.
     pub(super) fn own_up(&mut self, subject: String, failure: Failure) {
         self.desk.tell(None, Happening::Failed { failure: failure.clone() });
@@ -74,6 +85,7 @@ impl<'a> Pass<'a, '_> {
 
     /// What an earlier run gave up on is tried again. What it was undoing when it died is undone.
     fn adopt(&mut self) {
+        self.record.digests = self.digests();
         let was_halted = self.record.halted.take().is_some();
         if was_halted {
             self.record.unwinding = None;

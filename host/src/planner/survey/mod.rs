@@ -7,6 +7,7 @@ mod groups;
 mod homes;
 mod mistakes;
 mod permissions;
+mod plugins;
 mod pods;
 mod versions;
 
@@ -95,6 +96,7 @@ pub fn survey(at: Situation<'_>, stored: &Record, inquiry: &Inquiry, questions: 
         rollout: at.rollout.metadata.name.clone(),
         cluster: inquiry.cluster.clone(),
         pools,
+        plugins: Vec::new(),
         concerns,
     }))
 }
@@ -108,6 +110,7 @@ impl<'a, 'd> Surveyor<'a, 'd> {
         let has_work = unfinished || self.pass.has_work();
 
         self.recall();
+        self.compare_plugins();
         let mut order = target.outdated().collect_vec();
         let standing = if self.inquiry.foresee { self.check_standing()? } else { Poll::Ready(()) };
         if self.inquiry.foresee && has_work {

@@ -1,7 +1,7 @@
 //! What is found before a rollout starts, and where in the file it is reported.
 
 use super::*;
-use crate::{egress::testing::grant, plugin::PluginRole};
+use crate::{egress::testing::grant, model::PluginRole};
 
 async fn refusal(spec: Value, puppet: &[u8]) -> BindError {
     bind(spec, puppet, Arc::<Recorder>::default()).await.err().expect("it was accepted")

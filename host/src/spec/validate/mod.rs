@@ -7,7 +7,7 @@ use std::time::Duration;
 use url::Url;
 
 use super::{
-    Auth, Endpoint, Limits, PluginSource, PluginUse, Rollout, Setting, Spec,
+    Auth, Endpoint, Limits, PRACTICE_CLOUD, PluginSource, PluginUse, Rollout, Setting, Spec,
     error::{Problem, did_you_mean},
 };
 
@@ -58,11 +58,13 @@ fn uses(at: &str, policies: &[PluginUse], validators: &[PluginUse], hooks: &[Plu
 }
 
 fn needs_no_declaring(endpoint: &str) -> bool {
-    matches!(endpoint, "cluster" | "azure") || endpoint.starts_with("aws/") || endpoint.starts_with("gcp/")
+    matches!(endpoint, "cluster" | "azure" | PRACTICE_CLOUD)
+        || endpoint.starts_with("aws/")
+        || endpoint.starts_with("gcp/")
 }
 
 fn endpoint(at: &str, name: &str, endpoint: &Endpoint) -> Checked {
-    if name == "cluster" || (needs_no_declaring(name) && endpoint.is_cluster()) {
+    if name == "cluster" || name == PRACTICE_CLOUD || (needs_no_declaring(name) && endpoint.is_cluster()) {
         return refuse(at, format!("`{name}` is a built-in endpoint"), "remove this entry, or give it another name");
     }
     if let Some(Auth::Header { name, .. }) = &endpoint.auth
@@ -104,11 +106,6 @@ fn url(field: String, text: &str, endpoint: &Endpoint) -> Checked {
 }
 
 fn plugin(at: &str, plugin: &PluginSource, spec: &Spec) -> Checked {
-    let source = plugin.source.as_ref().and_then(|source| source.to_str());
-    if let Some((scheme, _)) = source.and_then(|source| source.split_once("://")) {
-        let message = format!("`{scheme}://` sources are not supported in this version");
-        return refuse(format!("{at}.source"), message, "download the component, and give the path of the file");
-    }
     if let Some(name) =
         plugin.grants.keys().find(|name| !needs_no_declaring(name) && !spec.endpoints.contains_key(*name))
     {

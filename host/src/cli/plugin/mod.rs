@@ -1,0 +1,54 @@
+//! The tools of a plugin's author, and of whoever is about to trust one.
+
+mod build;
+mod inspect;
+mod list;
+mod new;
+mod registry;
+mod test;
+
+use std::fmt::Display;
+
+use super::{
+    block_on, block_on_one_thread,
+    exit::{Code, Exit},
+};
+use crate::plugin::{BindError, Flaw};
+
+/// What `plugin build` makes, and what the other commands take unless they are told otherwise.
+const COMPONENT: &str = "plugin.wasm";
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start a plugin in a new folder
+    New(new::Args),
+    /// Build the project in a folder into plugin.wasm
+    Build(build::Args),
+    /// Check a provider against its cloud, or another plugin against written cases
+    Test(test::Args),
+    /// List the built-in plugins, and those of a rollout file
+    List(list::Args),
+    /// Show a plugin's digest, interfaces and config schema, and the grants that it needs
+    Inspect(inspect::Args),
+    /// Publish a plugin to an OCI registry, and print its pin
+    Push(registry::PushArgs),
+    /// Fetch a plugin from an OCI registry for use offline, and print its pin
+    Pull(registry::PullArgs),
+}
+
+pub fn run(command: Command) -> Result<(), Exit> {
+    match command {
+        Command::New(args) => new::run(&args),
+        Command::Build(args) => build::run(&args),
+        Command::Test(args) => block_on_one_thread(test::run(args)),
+        Command::List(args) => block_on(list::run(args)),
+        Command::Inspect(args) => block_on(inspect::run(args)),
+        Command::Push(args) => block_on(registry::push(args)),
+        Command::Pull(args) => block_on(registry::pull(args)),
+    }
+}
+
+fn refuse(code: Code, component: &impl Display, flaw: Flaw) -> Exit {
+    let BindError { message, hint, .. } = flaw.at(String::new(), component);
+    Exit::new(code, message).hint(hint)
+}

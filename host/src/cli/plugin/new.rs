@@ -1,0 +1,100 @@
+use std::{fs, io, os::unix::fs::PermissionsExt, path::Path};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use include_dir::{Dir, DirEntry, include_dir};
+
+use crate::{
+    cli::{
+        exit::{Code, Exit},
+        terminal,
+    },
+    model::PluginRole,
+    plugin::builtin_names,
+};
+
+static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
+static CONTRACT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/wit");
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What the plugin is to be
+    #[arg(value_parser = role())]
+    role: PluginRole,
+    /// Its name, and that of the folder to make
+    #[arg(value_parser = name)]
+    name: String,
+    /// The language to write it in
+    #[arg(long, value_name = "LANGUAGE", default_value = "rust")]
+    lang: Language,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, derive_more::Display)]
+#[display(rename_all = "lowercase")]
+enum Language {
+    Rust,
+    Python,
+}
+
+pub fn run(args: &Args) -> Result<(), Exit> {
+    let name = &args.name;
+    if fs::symlink_metadata(name).is_ok() {
+        return Err(Exit::new(Code::BadInput, format!("`{name}` exists already")).advise("choose another name"));
+    }
+    args.write_project().map_err(|error| Exit::new(Code::Failed, format!("cannot write `{name}`: {error}")))?;
+    let source = if args.lang == Language::Rust { "src/lib.rs" } else { "app.py" };
+    terminal::print(&format!(
+        "Made a {} in {name}/{source}. Next:\n\n  cd {name}\n  noderoll plugin build\n  noderoll plugin test",
+        args.role
+    ));
+    Ok(())
+}
+
+impl Args {
+    /// The folder appears whole or not at all.
+    fn write_project(&self) -> io::Result<()> {
+        let (role, lang) = (self.role, self.lang);
+        let draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o777)).tempdir_in(".")?;
+        let cases = (role != PluginRole::Provider).then(|| "cases".to_owned());
+        let layers = [role.to_string(), format!("{lang}/any"), format!("{lang}/{role}")].into_iter().chain(cases);
+        for layer in layers.filter_map(|layer| TEMPLATES.get_dir(layer)) {
+            self.copy(layer, draft.path())?;
+        }
+        let contract = if lang == Language::Rust { "sdk/wit" } else { "wit/deps/noderoll" };
+        self.copy(&CONTRACT, &draft.path().join(contract))?;
+        fs::rename(draft.path(), &self.name)
+    }
+
+    /// A final `.in` keeps cargo and git from acting on a template where it is stored.
+    fn copy(&self, from: &Dir<'_>, to: &Path) -> io::Result<()> {
+        fs::create_dir_all(to)?;
+        for entry in from.entries() {
+            let name = entry.path().file_name().unwrap_or_default().to_string_lossy();
+            let path = to.join(name.trim_end_matches(".in"));
+            match entry {
+                DirEntry::Dir(dir) => self.copy(dir, &path)?,
+                DirEntry::File(file) => {
+                    let text = String::from_utf8_lossy(file.contents());
+                    fs::write(path, text.replace("__NAME__", &self.name).replace("__ROLE__", &self.role.to_string()))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn role() -> impl TypedValueParser<Value = PluginRole> {
+    let names = PossibleValuesParser::new(["provider", "policy", "validator", "hook"]);
+    names.try_map(|name| PluginRole::ALL.into_iter().find(|role| role.to_string() == name).ok_or("unknown role"))
+}
+
+/// It must do for a folder, a crate and a key in YAML.
+fn name(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    if !is_plain || text.len() > 54 || !text.starts_with(|c: char| c.is_ascii_lowercase()) || text.ends_with('-') {
+        return Err("use up to 54 lower-case letters, digits and hyphens, with a letter first and no hyphen last");
+    }
+    if builtin_names().any(|name| name == text) {
+        return Err("a built-in plugin has this name");
+    }
+    Ok(text.to_owned())
+}

@@ -1,0 +1,62 @@
+use std::{fs, path::PathBuf};
+
+use oci_client::Reference;
+
+use super::refuse;
+use crate::{
+    cli::{
+        exit::{Code, Exit},
+        setup::sandbox,
+        terminal,
+    },
+    plugin::Origin,
+    spec::Source,
+};
+
+#[derive(clap::Args)]
+pub struct PushArgs {
+    /// The component
+    file: PathBuf,
+    /// Where to, as oci://REGISTRY/REPOSITORY:TAG
+    #[arg(value_parser = reference)]
+    to: Reference,
+}
+
+#[derive(clap::Args)]
+pub struct PullArgs {
+    /// Where from, as oci://REGISTRY/REPOSITORY with a :TAG or an @sha256:DIGEST
+    #[arg(value_parser = reference)]
+    from: Reference,
+    /// Also write the component to this file
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+}
+
+pub async fn push(PushArgs { file, to }: PushArgs) -> Result<(), Exit> {
+    if to.digest().is_some() {
+        return Err(Exit::new(Code::BadInput, "a push makes its own digest").advise("name only a tag"));
+    }
+    let origin = Origin::Source(Source::File(file));
+    let artifact = sandbox().pack(&origin).await.map_err(|flaw| refuse(Code::BadInput, &origin, flaw))?;
+    let pin = artifact.push(&to).await.map_err(|flaw| refuse(Code::Failed, &Source::Registry(to), flaw))?;
+    terminal::print(&pin.to_string());
+    Ok(())
+}
+
+pub async fn pull(PullArgs { from, save }: PullArgs) -> Result<(), Exit> {
+    let pulled = sandbox().pull(&from).await;
+    let (pin, component) = pulled.map_err(|flaw| refuse(Code::Failed, &Source::Registry(from), flaw))?;
+    if let Some(path) = save {
+        let unwritable = |error| Exit::new(Code::Failed, format!("cannot write {}: {error}", path.display()));
+        fs::write(&path, component).map_err(unwritable)?;
+    }
+    terminal::print(&pin.to_string());
+    Ok(())
+}
+
+fn reference(text: &str) -> Result<Reference, String> {
+    match text.parse()? {
+        Source::Registry(reference) => Ok(reference),
+        Source::File(_) => Err("it must begin with oci://".to_owned()),
+    }
+}

@@ -1,0 +1,76 @@
+//! A file of cases, as its author writes it.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::answer::Answer;
+use crate::{
+    model::{HookPoint, InstanceContext, PoolContext, Timestamp},
+    spec::ApiVersion,
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Document {
+    #[serde(rename = "apiVersion")]
+    _api_version: ApiVersion,
+    #[serde(rename = "kind")]
+    _kind: Kind,
+    /// A built-in's name, or a source.
+    pub plugin: String,
+    pub config: Option<Value>,
+    pub cases: Vec<Case>,
+}
+
+#[derive(Deserialize)]
+enum Kind {
+    PluginTest,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Case {
+    pub name: String,
+    pub config: Option<Value>,
+    #[serde(default)]
+    pub objects: Vec<PathBuf>,
+    pub node: Option<String>,
+    #[serde(default)]
+    pub in_flight: Vec<String>,
+    pub now: Option<Timestamp>,
+    pub pool: Option<PoolContext>,
+    pub instance: Option<InstanceContext>,
+    pub event: Option<HookPoint>,
+    pub message: Option<String>,
+    #[serde(default)]
+    pub replies: Vec<Reply>,
+    pub expect: Expect,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reply {
+    pub endpoint: String,
+    /// A rule, as in a grant.
+    pub request: String,
+    pub status: Option<u16>,
+    /// Text is sent as it is, and anything else as JSON.
+    #[serde(default)]
+    pub body: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Expect {
+    pub rank: Option<Answer>,
+    pub admit: Option<Answer>,
+    pub rule: Option<Rulings>,
+    pub check: Option<Answer>,
+    pub on_event: Option<Answer>,
+    pub requests: Option<Vec<String>>,
+}
+
+/// By `NAMESPACE/NAME`.
+pub type Rulings = BTreeMap<String, Answer>;

@@ -1,0 +1,90 @@
+//! The checks that change a group's settings, or make and delete one.
+
+use itertools::Itertools;
+
+use super::bench::{Bench, Checked, LAG, staying};
+use crate::model::{Bounds, CloudWrite, Finding, Group};
+
+impl Bench<'_> {
+    pub async fn updates_the_group(&mut self, group: &mut Group) -> Checked {
+        self.operate(&group.id, &CloudWrite::UpdateGroup).await?;
+        self.change(group, |now| {
+            now.finding(Finding::NEEDS_UPDATE).map(|it| format!("it still reports: {}", it.message))
+        })
+        .await
+    }
+
+    /// Gives the memo that undoes it.
+    pub async fn holds(&mut self, group: &mut Group, room: Bounds) -> Checked<Option<String>> {
+        let undo = self.operate(&group.id, &CloudWrite::Hold { room }).await?;
+        self.change(group, |now| {
+            let unheld = now.finding(Finding::NEEDS_HOLD).map(|it| format!("it still needs a hold: {}", it.message));
+            let cramped = || format!("its bounds are {}, which does not cover {room}", now.bounds);
+            unheld.or_else(|| (!now.bounds.covers(room)).then(cramped))
+        })
+        .await?;
+        Ok(undo)
+    }
+
+    pub async fn releases(&mut self, group: &mut Group, undo: Option<String>, unheld: &Group) -> Checked {
+        self.operate(&group.id, &CloudWrite::Release { undo }).await?;
+        let needs_hold = |group: &Group| group.finding(Finding::NEEDS_HOLD).is_some();
+        self.change(group, |now| {
+            let still_off = needs_hold(unheld) && !needs_hold(now);
+            let still_off = still_off.then(|| "what the hold switched off is still off".to_owned());
+            other_bounds(now, unheld.bounds).or(still_off)
+        })
+        .await
+    }
+
+    pub async fn sets_bounds(&mut self, group: &mut Group) -> Checked {
+        let (original, size) = (group.bounds, group.size);
+        self.refuse(group, &CloudWrite::SetBounds(Bounds { min: size + 1, max: Some(size + 1) })).await?;
+        let other = Bounds { min: size, max: Some(original.max.unwrap_or(size).saturating_add(1)) };
+        for bounds in [other, original] {
+            self.operate(&group.id, &CloudWrite::SetBounds(bounds)).await?;
+            self.change(group, |now| other_bounds(now, bounds)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn creates_a_group(&mut self, like: &Group) -> Checked<Group> {
+        let before = self.list().await?;
+        if let Some(made) = before.groups.iter().find(|group| group.stamp.is_some() && group.stamp == before.revision) {
+            return Err(format!("`{}` was made for this target already; give the pool another", made.id));
+        }
+        self.operate("", &CloudWrite::CreateGroup { like: Some(like.id.clone()), undo: None }).await?;
+        let is_new = |group: &Group| before.groups.iter().all(|old| old.id != group.id);
+        let after =
+            self.until(LAG, |now| Ok((!now.groups.iter().any(is_new)).then(|| "no new group is listed".into())));
+        let new = after.await?.groups.into_iter().filter(is_new).exactly_one();
+        match new.map_err(|all| format!("it made {} groups, and not one", all.count()))? {
+            new if new.stamp != before.revision => Err(format!("`{}` does not bear the pool's revision", new.id)),
+            new if new.size.max(new.bounds.min) > 0 => Err(format!("`{}` has a size or a minimum above 0", new.id)),
+            new => Ok(new),
+        }
+    }
+
+    pub async fn deletes(&mut self, group: &Group) -> Checked {
+        let others = self.list().await?.groups.len() - 1;
+        self.operate(&group.id, &CloudWrite::DeleteGroup).await?;
+        let listed = self.until(LAG, |now| {
+            Ok(now.groups.iter().any(|it| it.id == group.id).then(|| format!("`{}` is still listed", group.id)))
+        });
+        if listed.await?.groups.len() < others { Err("another group went with it".to_owned()) } else { Ok(()) }
+    }
+
+    /// Waits for a change of settings to show, which must leave the size and the instances alone.
+    async fn change(&mut self, group: &mut Group, wrong: impl Fn(&Group) -> Option<String>) -> Checked {
+        let now = self.until_group(&group.id, LAG, |now| Ok(wrong(now))).await?;
+        if (now.size, staying(&now)) != (group.size, staying(group)) {
+            return Err("it also changed the group's size or its instances".to_owned());
+        }
+        *group = now;
+        Ok(())
+    }
+}
+
+fn other_bounds(group: &Group, wanted: Bounds) -> Option<String> {
+    (group.bounds != wanted).then(|| format!("its bounds are {}, and not {wanted}", group.bounds))
+}

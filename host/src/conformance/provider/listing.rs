@@ -1,0 +1,88 @@
+//! The checks that only read.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::{
+    bench::{Bench, Checked, LAG, answered, staying},
+    saboteur::Outage,
+};
+use crate::model::{Group, InstanceState, Inventory, NodeRef};
+
+/// How many requests of one listing are failed, each in its turn.
+const MOST_SPOILED: usize = 25;
+
+impl Bench<'_> {
+    pub async fn lists_completely(&mut self) -> Checked<Inventory> {
+        self.until(LAG, |inventory| {
+            if inventory.groups.is_empty() {
+                return Err("it lists no group; give the pool a config that finds one".to_owned());
+            }
+            let unrest = inventory.groups.iter().find_map(unrest);
+            Ok(unrest.map(|unrest| format!("{unrest}; if the group is changing, test it once it is at rest")))
+        })
+        .await
+    }
+
+    pub async fn keeps_its_ids(&mut self, first: &Inventory) -> Checked {
+        difference(first, &self.list().await?).map_or(Ok(()), |how| Err(format!("in a second listing, {how}")))
+    }
+
+    pub async fn lists_all_or_nothing(&mut self, whole: &Inventory) -> Checked {
+        let before = self.reads();
+        self.list().await?;
+        let reads = self.reads() - before;
+        for (number, outage) in (1..=reads.min(MOST_SPOILED)).cartesian_product([Outage::Status, Outage::Silence]) {
+            self.saboteur.state().spoiled_read = Some((self.reads() + number, outage));
+            let listed = self.provider.list_groups().await;
+            self.saboteur.state().spoiled_read = None;
+            if let Some(how) = listed.ok().and_then(|listed| difference(whole, &listed)) {
+                return Err(format!("when request {number} of {reads} {outage}, {how}; it must answer with an error"));
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn has_no_blocker(&mut self, inventory: &Inventory) -> Checked {
+        let found = self.provider.preflight().await.map_err(|error| format!("`preflight` {}", answered(&error)))?;
+        let mut findings = found.iter().chain(inventory.groups.iter().flat_map(|group| &group.findings));
+        findings.find(|it| it.blocking).map_or(Ok(()), |it| Err(format!("it reports `{}`: {}", it.code, it.message)))
+    }
+
+    fn reads(&self) -> usize {
+        self.saboteur.state().reads
+    }
+}
+
+/// What keeps a group from being whole and still.
+pub fn unrest(group: &Group) -> Option<String> {
+    let (id, size, listed) = (&group.id, group.size, staying(group).len());
+    if listed != size as usize {
+        return Some(format!("`{id}` has size {size} and lists {listed} instances that are not leaving"));
+    }
+    group.instances.iter().find_map(|instance| match (instance.state, &instance.node) {
+        (InstanceState::Starting, _) => Some(format!("`{}` is starting", instance.id)),
+        (InstanceState::Running, NodeRef::Unknown) => Some(format!("`{}` is running and names no node", instance.id)),
+        _ => None,
+    })
+}
+
+/// In what the host would act on.
+fn difference(known: &Inventory, listed: &Inventory) -> Option<String> {
+    let (known, listed) = (facts(known), facts(listed));
+    let lacking = known.difference(&listed).map(|fact| format!("it no longer said that {fact}"));
+    lacking.chain(listed.difference(&known).map(|fact| format!("it newly said that {fact}"))).next()
+}
+
+fn facts(inventory: &Inventory) -> BTreeSet<String> {
+    let of_group = |group: &Group| {
+        let instances = group.instances.iter().filter(|it| it.state != InstanceState::Leaving).flat_map(|it| {
+            let age = if it.outdated.is_some() { "outdated" } else { "current" };
+            let blocked = it.blocked.as_ref().map(|_| format!("`{}` may not be retired", it.id));
+            [format!("`{}` has the {age} instance `{}`", group.id, it.id)].into_iter().chain(blocked)
+        });
+        instances.chain([format!("`{}` has size {}", group.id, group.size)]).collect_vec()
+    };
+    inventory.groups.iter().flat_map(of_group).collect()
+}

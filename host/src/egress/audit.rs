@@ -1,0 +1,39 @@
+//! A file with a line for each request that a plugin asks to send.
+
+use std::{
+    fs::{File, OpenOptions},
+    io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
+
+use serde::Serialize;
+use serde_with::skip_serializing_none;
+
+use crate::model::Timestamp;
+
+pub struct Audit(File);
+
+/// It has no query, header or body, which is where secrets travel.
+#[skip_serializing_none]
+#[derive(Serialize)]
+pub struct Entry<'a> {
+    pub time: Timestamp,
+    pub plugin: &'a str,
+    pub endpoint: &'a str,
+    pub request: &'a str,
+    /// `read`, `write` or `refused`.
+    pub decision: &'a str,
+    pub reason: Option<&'a str>,
+}
+
+impl Audit {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        OpenOptions::new().create(true).append(true).mode(0o600).open(path).map(Self)
+    }
+
+    /// In one write, so that lines do not mix.
+    pub fn note(&self, entry: &Entry<'_>) -> io::Result<()> {
+        (&self.0).write_all(format!("{}\n", serde_json::to_string(entry)?).as_bytes())
+    }
+}

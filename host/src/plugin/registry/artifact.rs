@@ -1,0 +1,60 @@
+//! The layout: an image manifest with a WebAssembly config, and the component as its one layer.
+
+use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest};
+use serde_json::json;
+
+use crate::plugin::{
+    Flaw,
+    source::{MAX_COMPONENT, TOO_LARGE, digest_of},
+};
+
+const CONFIG: &str = "application/vnd.wasm.config.v0+json";
+const LAYER: &str = "application/wasm";
+
+pub struct Artifact {
+    pub manifest: Vec<u8>,
+    pub blobs: [Vec<u8>; 2],
+}
+
+impl Artifact {
+    /// It has no real date, so that one component always has one pin.
+    pub fn new(component: Vec<u8>, (imports, exports): (Vec<String>, Vec<String>)) -> Self {
+        let config = json!({
+            "created": "1970-01-01T00:00:00Z",
+            "architecture": "wasm",
+            "os": "wasip2",
+            "layerDigests": [digest_of(&component)],
+            "component": {"imports": imports, "exports": exports},
+        });
+        let config = config.to_string().into_bytes();
+        let descriptor = |kind, blob: &[u8]| json!({"mediaType": kind, "digest": digest_of(blob), "size": blob.len()});
+        let mut layer = descriptor(LAYER, &component);
+        layer["annotations"] = json!({"org.opencontainers.image.title": "plugin.wasm"});
+        let manifest = json!({
+            "schemaVersion": 2,
+            "mediaType": OCI_IMAGE_MEDIA_TYPE,
+            "config": descriptor(CONFIG, &config),
+            "layers": [layer],
+        });
+        Self { manifest: manifest.to_string().into_bytes(), blobs: [component, config] }
+    }
+
+    pub fn pin(&self) -> String {
+        digest_of(&self.manifest)
+    }
+}
+
+/// The layer of a manifest that holds the component. What the config says of it is only the publisher's word.
+pub fn component_of(manifest: &[u8]) -> Result<OciDescriptor, Flaw> {
+    let layers = serde_json::from_slice(manifest).map_or(Vec::new(), |manifest: OciImageManifest| manifest.layers);
+    let Ok([layer]) = <[_; 1]>::try_from(layers.into_iter().filter(|it| it.media_type == LAYER).collect::<Vec<_>>())
+    else {
+        let flaw = Flaw::new(format!("is not a WebAssembly artifact: it must have one layer of the type {LAYER}"));
+        return Err(flaw.hint("publish it with `noderoll plugin push`"));
+    };
+    if u64::try_from(layer.size).is_ok_and(|size| size <= MAX_COMPONENT) {
+        Ok(layer)
+    } else {
+        Err(Flaw::new(format!("has {} bytes, and {TOO_LARGE}", layer.size)))
+    }
+}

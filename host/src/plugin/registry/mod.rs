@@ -1,0 +1,48 @@
+//! Plugins in OCI registries, in the CNCF's layout for WebAssembly artifacts.
+
+mod artifact;
+mod client;
+mod store;
+
+use oci_client::Reference;
+pub use store::Store;
+
+use self::{artifact::Artifact, client::Registry};
+use super::{Flaw, Origin, Sandbox};
+use crate::spec::Source;
+
+impl Sandbox {
+    /// Only what loads as a plugin is packed.
+    pub async fn pack(&self, origin: &Origin) -> Result<Artifact, Flaw> {
+        let code = self.fetch(origin).await?;
+        let bytes = code.bytes.to_vec();
+        Ok(Artifact::new(bytes, self.compile(origin, code).await?.interfaces()))
+    }
+
+    /// Fills the cache, and answers with the pin and the component. A tag will do here.
+    pub async fn pull(&self, from: &Reference) -> Result<(Source, Vec<u8>), Flaw> {
+        let source = match from.digest() {
+            Some(_) => Source::Registry(from.clone()),
+            None => pinned(from, Registry::open(from).await?.pin().await?),
+        };
+        let code = self.fetch(&Origin::Source(source.clone())).await?;
+        Ok((source, code.bytes.into_owned()))
+    }
+}
+
+impl Artifact {
+    /// Answers with its pin.
+    pub async fn push(&self, to: &Reference) -> Result<Source, Flaw> {
+        Registry::open(to).await?.push(self).await?;
+        Ok(pinned(to, self.pin()))
+    }
+}
+
+/// The tag stays, for people to read.
+fn pinned(reference: &Reference, digest: String) -> Source {
+    let (registry, repository) = (reference.registry().to_owned(), reference.repository().to_owned());
+    Source::Registry(match reference.tag() {
+        Some(tag) => Reference::with_tag_and_digest(registry, repository, tag.to_owned(), digest),
+        None => Reference::with_digest(registry, repository, digest),
+    })
+}

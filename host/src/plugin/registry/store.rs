@@ -1,0 +1,70 @@
+//! What has been pulled, by digest. It is checked at every reading, so the folder needs no trust.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use oci_client::Reference;
+
+use super::{artifact, client::Registry, pinned};
+use crate::plugin::{
+    Flaw,
+    source::{Code, digest_of, read_file},
+};
+
+pub struct Store(Option<PathBuf>);
+
+impl Store {
+    pub fn new(cache_dir: Option<PathBuf>) -> Self {
+        Self(cache_dir.map(|dir| dir.join("pulled")))
+    }
+
+    /// It asks the registry only for what is not kept here.
+    pub async fn get(&self, reference: &Reference) -> Result<Code, Flaw> {
+        let Some(pin) = reference.digest() else { return Err(unpinned(reference).await) };
+        let manifest = self.kept_or(pin, async { Registry::open(reference).await?.manifest().await }).await?;
+        let layer = artifact::component_of(&manifest)?;
+        Code::new(self.kept_or(&layer.digest, async { Registry::open(reference).await?.blob(&layer).await }).await?)
+    }
+
+    async fn kept_or(&self, digest: &str, pull: impl Future<Output = Result<Vec<u8>, Flaw>>) -> Result<Vec<u8>, Flaw> {
+        let name = digest.strip_prefix("sha256:").filter(|name| hex::decode(name).is_ok_and(|hash| hash.len() == 32));
+        let name = name.ok_or_else(|| Flaw::new(format!("has {digest:?} where a SHA-256 digest belongs")))?;
+        let kept = self.0.as_ref().and_then(|folder| read_file(&folder.join(name)).ok());
+        if let Some(bytes) = kept.filter(|bytes| digest_of(bytes) == digest) {
+            return Ok(bytes);
+        }
+        let bytes = pull.await?;
+        if digest_of(&bytes) != digest {
+            return Err(mismatch());
+        }
+        if let Some(folder) = &self.0
+            && let Err(error) = keep(folder, name, &bytes)
+        {
+            tracing::warn!("cannot keep what was pulled in {}: {error}", folder.display());
+        }
+        Ok(bytes)
+    }
+}
+
+fn keep(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    Ok(file.persist(folder.join(name)).map(drop)?)
+}
+
+pub fn mismatch() -> Flaw {
+    Flaw::new("does not match its digest: the registry sent other bytes, and they were not used")
+        .hint("tell whoever runs the registry, and push the plugin again")
+}
+
+async fn unpinned(reference: &Reference) -> Flaw {
+    let flaw = Flaw::new("is not pinned by a digest, so whoever may push to it could change what runs");
+    match async { Registry::open(reference).await?.pin().await }.await {
+        Ok(pin) => flaw.hint(format!("if you trust what it is now, write:\n{}", pinned(reference, pin))),
+        Err(other) => flaw.hint(format!("add `@sha256:DIGEST`; it could not be looked up, as it {}", other.message)),
+    }
+}

@@ -1,0 +1,80 @@
+//! A YAML file as it was written, so that an error can point into it.
+
+use std::{
+    fs,
+    io::{self, Read},
+    path::{self, Path, PathBuf},
+};
+
+use serde::de::DeserializeOwned;
+
+use super::{SpecError, error::Problem, outline::Outline, yaml};
+
+const MAX_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Text {
+    /// Where its relative paths start.
+    pub dir: PathBuf,
+    name: String,
+    text: String,
+    root: serde_saphyr::Spanned<Outline>,
+}
+
+impl Text {
+    /// `-` is standard input, whose relative paths start at the working directory.
+    pub fn read(path: &Path) -> Result<Self, SpecError> {
+        if path == Path::new("-") {
+            return Self::read_from("standard input", io::stdin(), Path::new("."));
+        }
+        let name = path.display().to_string();
+        let file = fs::File::open(path).map_err(|error| unreadable(&error).in_file(&name))?;
+        Self::read_from(&name, file, path.parent().unwrap_or(path))
+    }
+
+    pub(super) fn read_from(name: &str, reader: impl Read, dir: &Path) -> Result<Self, SpecError> {
+        Self::parse(name, &text_of(reader).map_err(|problem| problem.in_file(name))?, dir)
+    }
+
+    /// `name` is for messages.
+    pub fn parse(name: &str, text: &str, dir: &Path) -> Result<Self, SpecError> {
+        check_size(text.as_bytes()).map_err(|problem| problem.in_file(name))?;
+        let dir = path::absolute(Path::new(".").join(dir)).map_err(|error| unreadable(&error).in_file(name))?;
+        let text = text.trim_start_matches('\u{feff}');
+        Ok(Self { dir, name: name.to_owned(), text: text.to_owned(), root: yaml::outline(name, text)? })
+    }
+
+    pub fn meaning<T: DeserializeOwned>(&self) -> Result<T, SpecError> {
+        yaml::meaning(&self.name, &self.text, &self.root)
+    }
+
+    /// An error at a field such as `spec.pools[0].provider.config.groups[0]`. If the file lacks that
+    /// field, it points at the nearest ancestor that is present.
+    pub fn error_at(&self, field: &str, message: impl Into<String>, hint: Option<String>) -> SpecError {
+        self.locate(Problem { field: field.to_owned(), message: message.into(), hint })
+    }
+
+    pub(super) fn locate(&self, problem: Problem) -> SpecError {
+        let location = self.root.value.find(&problem.field).map(|place| place.value);
+        problem.in_file(&self.name).pointing(&self.text, location)
+    }
+}
+
+fn text_of(reader: impl Read) -> Result<String, Problem> {
+    let mut bytes = Vec::new();
+    reader.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(&error))?;
+    check_size(&bytes)?;
+    String::from_utf8(bytes)
+        .map_err(|error| Problem::new(format!("the file is not UTF-8: {error}")).hint("save it as UTF-8"))
+}
+
+fn check_size(bytes: &[u8]) -> Result<(), Problem> {
+    if bytes.len() > MAX_BYTES {
+        return Err(Problem::new("the file is larger than 1 MiB").hint("check that this is the rollout file"));
+    }
+    Ok(())
+}
+
+fn unreadable(error: &io::Error) -> Problem {
+    Problem::new(format!("cannot read the file: {error}"))
+}
