@@ -1,0 +1,54 @@
+//! Reading from Proxmox's API.
+
+use std::collections::BTreeMap;
+
+use noderoll_sdk::prelude::*;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+pub const ENDPOINT: &str = "proxmox";
+
+pub fn get(path: impl Into<String>) -> http::Request {
+    http::get(ENDPOINT, path)
+}
+
+pub fn read<T: DeserializeOwned>(request: http::Request) -> Result<T> {
+    data(&request.send()?)
+}
+
+pub fn data<T: DeserializeOwned>(response: &http::Response) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Envelope<T> {
+        data: T,
+    }
+    Ok(response.json::<Envelope<T>>()?.data)
+}
+
+/// The lowest VMID that is free. It is not reserved, so someone else may take it first.
+pub fn next_vmid() -> Result<u32> {
+    // It is documented as a number, but Perl may send it as a string.
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Vmid {
+        Number(u32),
+        Text(String),
+    }
+    match read(get("/cluster/nextid"))? {
+        Vmid::Number(vmid) => Ok(vmid),
+        Vmid::Text(text) => text.parse().map_err(|_| Error::other(format!("`{text}` is not a VMID"))),
+    }
+}
+
+pub fn is_taken(vmid: u32) -> Result<bool> {
+    let response = get("/cluster/nextid").query("vmid", vmid).send_unchecked()?;
+    match response.status {
+        200 => Ok(false),
+        400 => Ok(true),
+        _ => Err(response.error()),
+    }
+}
+
+pub fn has_privilege(path: &str, privilege: &str) -> Result<bool> {
+    let by_path: BTreeMap<String, BTreeMap<String, IgnoredAny>> = read(get("/access/permissions").query("path", path))?;
+    Ok(by_path.get(path).is_some_and(|privileges| privileges.contains_key(privilege)))
+}

@@ -1,0 +1,89 @@
+//! Adding VMs: clone them all, and then start them. Until one runs, a failure can be undone.
+
+use noderoll_sdk::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{self, ENDPOINT};
+use crate::task::Task;
+use crate::vm::Vm;
+use crate::{Proxmox, remove};
+
+/// The memo of a resize.
+#[derive(Deserialize, Serialize)]
+pub struct Growth(Stage, Task);
+
+#[derive(Deserialize, Serialize)]
+enum Stage {
+    /// The VMID is stored before it is used, so that of two tries only one can succeed.
+    Clone {
+        vmid: u32,
+    },
+    Start,
+    Undo {
+        why: String,
+    },
+}
+
+pub fn plan_clone(template: &Vm) -> Result<Progress> {
+    next(Stage::Clone { vmid: api::next_vmid()? }, Task::planned(&template.place))
+}
+
+pub fn resume(config: &Proxmox, names: &[String], Growth(stage, last): Growth) -> Result<Progress> {
+    // The order matters. A clone takes its VMID when it begins, and joins the pool only when it ends.
+    let is_taken = matches!(stage, Stage::Clone { vmid } if api::is_taken(vmid)?);
+    if let Some(wait) = last.wait()? {
+        return Ok(wait.into());
+    }
+    let (template, mut clones) = config.read()?;
+    clones.retain(|vm| names.contains(&vm.name));
+
+    match stage {
+        Stage::Clone { vmid } => {
+            let Some(name) = names.iter().find(|name| clones.iter().all(|vm| vm.name != **name)) else {
+                return start(&clones, last);
+            };
+            if is_taken || last.place != template.place {
+                // The VMID went to the clone before this one, or to someone who was quicker.
+                plan_clone(&template)
+            } else if let Some(why) = last.failure()? {
+                undo(format!("cannot clone {}: {why}", template.name), &last)
+            } else {
+                let (newid, notes) = (vmid.to_string(), format!("Cloned from {}", template.label()));
+                let fields = [("newid", &newid), ("name", name), ("pool", &config.pool), ("description", &notes)];
+                let request = http::post(ENDPOINT, template.place.path("/clone")).form(fields);
+                next(stage, Task::start(&template.place, request)?)
+            }
+        }
+        Stage::Start => start(&clones, last),
+        // The host takes a failed resize to have left the size as it was.
+        Stage::Undo { why } => {
+            let Some(vm) = clones.first() else { return Err(Error::failed(why)) };
+            let (wait, task) = remove::advance(vm, &last)?;
+            wait.remembering(&Growth(Stage::Undo { why }, task))
+        }
+    }
+}
+
+fn start(clones: &[Vm], last: Task) -> Result<Progress> {
+    let Some(vm) = clones.iter().find(|vm| !vm.is_running) else { return Ok(Progress::Done) };
+    if last.place != vm.place {
+        return next(Stage::Start, Task::planned(&vm.place));
+    }
+    let Some(why) = last.failure()?.map(|why| format!("cannot start {}: {why}", vm.name)) else {
+        return next(Stage::Start, Task::start(&vm.place, http::post(ENDPOINT, vm.place.path("/status/start")))?);
+    };
+    if clones.iter().all(|vm| !vm.is_running) {
+        return undo(why, &last);
+    }
+    // Those that run may have pods by now. The host takes them back with a drain when the rest do not join.
+    log::warn(why);
+    Ok(Progress::Done)
+}
+
+fn undo(why: String, last: &Task) -> Result<Progress> {
+    next(Stage::Undo { why }, Task::planned(&last.place))
+}
+
+fn next(stage: Stage, task: Task) -> Result<Progress> {
+    Progress::remember(&Growth(stage, task), "adding VMs")
+}

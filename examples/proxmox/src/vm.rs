@@ -1,0 +1,117 @@
+//! The VMs of a resource pool.
+
+use noderoll_sdk::prelude::*;
+use noderoll_sdk::provider::{Instance, NodeRef, State};
+use serde::{Deserialize, Serialize};
+
+use crate::api;
+
+/// Where the API has a VM. That is no identity: VMs migrate, and a VMID is reused as soon as it is free.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub struct Place {
+    pub node: String,
+    pub vmid: u32,
+}
+
+pub struct Vm {
+    pub place: Place,
+    /// From its SMBIOS. Each clone gets a new one, and its kubelet reports it as the system UUID.
+    pub uuid: String,
+    pub name: String,
+    pub is_running: bool,
+    pub is_template: bool,
+    pub is_protected: bool,
+    description: String,
+    lock: Option<String>,
+}
+
+/// Every VM and template of the pool, or an error.
+pub fn list(pool: &str) -> Result<Vec<Vm>> {
+    let mut vms = Vec::new();
+    for place in members(pool)? {
+        match place.read() {
+            Ok(vm) => vms.extend(vm),
+            // A VM that has just been destroyed gives 403 or 500, as much else does. Only the pool can tell.
+            Err(error) if members(pool)?.iter().any(|member| member.vmid == place.vmid) => return Err(error),
+            Err(_) => {}
+        }
+    }
+    Ok(vms)
+}
+
+/// The reply has names and states too, but from statistics, which can still be those of a VMID's last owner.
+fn members(pool: &str) -> Result<Vec<Place>> {
+    #[derive(Deserialize)]
+    struct ResourcePool {
+        members: Vec<Place>,
+    }
+    let [ResourcePool { members }] = api::read(api::get("/pools").query("poolid", pool).query("type", "qemu"))?;
+    Ok(members)
+}
+
+impl Place {
+    pub fn path(&self, rest: &str) -> String {
+        path!("/nodes/{}/qemu/{}", self.node, self.vmid) + rest
+    }
+
+    fn read(&self) -> Result<Option<Vm>> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Config {
+            name: String,
+            description: String,
+            smbios1: String,
+            template: u8,
+            protection: u8,
+            lock: Option<String>,
+        }
+        #[derive(Deserialize)]
+        struct Current {
+            status: String,
+        }
+
+        let config: Config = api::read(api::get(self.path("/config")).query("current", 1))?;
+        // At the end of its destruction, this lock is all that is left of a VM.
+        if config.lock.as_deref() == Some("destroyed") {
+            return Ok(None);
+        }
+        let uuid = config.smbios1.split(',').find_map(|field| field.strip_prefix("uuid="));
+        let uuid = uuid.ok_or_else(|| Error::other(format!("VM {} has no UUID in its SMBIOS settings", self.vmid)))?;
+        let Current { status } = api::read(api::get(self.path("/status/current")))?;
+        Ok(Some(Vm {
+            place: self.clone(),
+            uuid: uuid.to_lowercase(),
+            name: config.name,
+            is_running: status == "running",
+            is_template: config.template != 0,
+            is_protected: config.protection != 0,
+            description: config.description,
+            lock: config.lock,
+        }))
+    }
+}
+
+impl Vm {
+    /// A template's label goes into its clones' notes, since Proxmox does not record where a VM came from.
+    pub fn label(&self) -> String {
+        format!("{} ({})", self.name, self.uuid)
+    }
+
+    /// What would make Proxmox refuse to destroy it.
+    pub fn obstacle(&self) -> Option<String> {
+        let lock = self.lock.as_ref().map(|lock| format!("VM {} is locked ({lock})", self.place.vmid));
+        lock.or_else(|| self.is_protected.then(|| format!("VM {} is protected", self.place.vmid)))
+    }
+
+    pub fn describe(&self, template: &Vm) -> Instance {
+        let is_current = self.description.contains(&template.uuid);
+        Instance {
+            id: self.uuid.clone(),
+            node: NodeRef::SystemUuid(self.uuid.clone()),
+            zone: Some(self.place.node.clone()),
+            state: if self.is_running { State::Running } else { State::Stopped },
+            outdated: (!is_current).then(|| format!("not cloned from {}", template.name)),
+            blocked: self.obstacle(),
+        }
+    }
+}
