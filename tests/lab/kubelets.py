@@ -167,7 +167,7 @@ class Kubelet:
                 "nodeInfo": {
                     **self._running(),
                     "osImage": machine.image,
-                    "systemUUID": str(uuid.uuid4()),
+                    "systemUUID": machine.system_uuid,
                 },
             },
         }

@@ -1,7 +1,8 @@
 """Machines as every cloud has them: the meeting point of clouds, kubelets and the witness."""
 
+import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 
@@ -37,10 +38,11 @@ class Machine:
     group: str
     zone: str
     image: str
-    # Empty for a machine in no cloud.
+    # Empty if no cloud controller gives it one.
     provider_id: str
     node: str
     state: State = State.RUNNING
+    system_uuid: str = field(default_factory=lambda: str(uuid.uuid4()))
 
 
 class Fleet:
