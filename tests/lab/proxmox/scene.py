@@ -1,0 +1,89 @@
+"""The Proxmox side of one test: set it up, and judge what a rollout left of it."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import yaml
+
+from lab import rollout
+from lab.kube import Json, is_ready, name
+from lab.kubelets import WORKER_ROLE
+from lab.machines import Image
+from lab.proxmox.access import Access
+from lab.proxmox.guests import Guests
+from lab.proxmox.server import ROOT, Api
+from lab.proxmox.tasks import Tasks
+from lab.runs import REPOSITORY, Run
+from lab.scene import Lab
+from lab.waiting import Timers, wait_for
+
+EXAMPLE = REPOSITORY / "examples/proxmox"
+POOL, TEMPLATE = "workers", 9001
+OLD, NEW = "k8s-v1", "k8s-v2"
+
+
+class Proxmox:
+    """The example's user has the privileges that its README gives, and no others."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._timers = Timers()
+        self.access, self.guests, self.tasks = Access(), Guests(lab.fleet), Tasks(self._timers)
+        self.api = Api(self.access, self.guests, self.tasks)
+        self.document: Json = yaml.safe_load((EXAMPLE / "rollout.yaml").read_text())
+        self.document["metadata"]["name"] = rollout.NAME
+        self.document["spec"]["pools"][0]["settle"] = "0s"
+        lab.cleanup.callback(self._close)
+        self._url = lab.serve(self.api.answer, tls=True).url + ROOT
+        for file in ("login.py", "plugin.wasm"):
+            shutil.copy(EXAMPLE / file, lab.folder)
+        shutil.copy(lab.cluster.certificate[0], lab.folder / "pve-root-ca.pem")
+        self.access.privileges = _documented_privileges()
+        lab.kubelets.roles[POOL] = WORKER_ROLE
+        lab.kubelets.images.update({OLD: Image(boot=0), NEW: Image()})
+        self.guests.pools.add(POOL)
+        self.guests.create(TEMPLATE - 1, POOL, OLD, name=OLD, template=1)
+        self.guests.create(TEMPLATE, POOL, NEW, name=NEW, template=1)
+
+    def _close(self) -> None:
+        self._timers.stop()
+        if self._timers.errors:
+            raise ExceptionGroup("the lab's Proxmox failed", self._timers.errors)
+
+    def outdated_vms(self, size: int) -> None:
+        """Their nodes have all joined."""
+        names = [f"old-{number}" for number in range(size)]
+        for vm in names:
+            vmid = self.guests.next_vmid()
+            self.guests.create(vmid, POOL, OLD, name=vm)
+            list(self.guests.start(vmid))
+        wait_for("the nodes of the pool", lambda: set(names) <= self._settled_nodes())
+
+    def noderoll(self, *args: str) -> Run:
+        file = self._lab.folder / "rollout.yaml"
+        file.write_text(yaml.safe_dump(self.document))
+        env = {
+            "PROXMOX_URL": self._url,
+            "PROXMOX_PASSWORD": self.access.password,
+            "PATH": str(Path(sys.executable).parent),
+        }
+        return self._lab.start(*args, "-f", file, env=env)
+
+    def images(self) -> list[str]:
+        """Of each VM that is no template, in or out of the pool, whole or half made."""
+        vms = sorted(self.guests.vms.items())
+        return [vm.image for _, vm in vms if not vm.config.get("template")]
+
+    def outcomes(self, kind: str) -> list[str | None]:
+        return [task.exitstatus for task in self.tasks.by_upid.values() if task.type == kind]
+
+    def _settled_nodes(self) -> set[str]:
+        nodes = self._lab.cluster.nodes.all()
+        return {name(node) for node in nodes if is_ready(node) and not node["spec"].get("taints")}
+
+
+def _documented_privileges() -> dict[str, set[str]]:
+    rows = re.findall(r"^\| `(/.+?)` \|(.+)\|$", (EXAMPLE / "README.md").read_text(), re.MULTILINE)
+    return {path: set(re.findall(r"`(.+?)`", privileges)) for path, privileges in rows}

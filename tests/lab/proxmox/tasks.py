@@ -1,0 +1,60 @@
+"""Work that goes on after its request has been answered."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from threading import RLock
+
+from lab.gate import Gate
+from lab.kube import Json
+from lab.proxmox import NODE, Refusal
+from lab.waiting import Timers
+
+# Long enough that a caller who looks again at once can find it half done.
+STEP_TIME = 0.03
+
+# Others can look, and act, wherever it yields.
+type Work = Iterator[None]
+
+
+@dataclass
+class Task:
+    upid: str
+    type: str
+    vmid: int
+    owner: str
+    exitstatus: str | None = None
+
+    def describe(self) -> Json:
+        return {"upid": self.upid, "node": NODE, "type": self.type, "id": str(self.vmid)}
+
+
+class Tasks:
+    def __init__(self, timers: Timers) -> None:
+        self.lock = RLock()
+        self.by_upid: dict[str, Task] = {}
+        # By type: what its tasks pass at each yield.
+        self.gates: defaultdict[str, Gate] = defaultdict(Gate)
+        self._timers = timers
+
+    def fork(self, kind: str, vmid: int, owner: str, work: Work) -> str:
+        pid, now = 4096 + len(self.by_upid), int(time.time())
+        upid = f"UPID:{NODE}:{pid:08X}:{pid * 7:08X}:{now:08X}:{kind}:{vmid}:{owner}:"
+        task = self.by_upid[upid] = Task(upid, kind, vmid, owner)
+        self._later(lambda: self._step(task, work))
+        return upid
+
+    def _step(self, task: Task, work: Work) -> None:
+        with self.lock:
+            try:
+                next(work)
+            except StopIteration:
+                task.exitstatus = "OK"
+            except Refusal as refusal:
+                task.exitstatus = str(refusal)
+            else:
+                self.gates[task.type].enter(lambda: self._later(lambda: self._step(task, work)))
+
+    def _later(self, step: Callable[[], None]) -> None:
+        self._timers.after(STEP_TIME, step)
