@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the plugins as components: the built-in ones into host/builtin/, the examples into plugins/target/examples/.
+# Builds the plugins as components: the built-in ones into host/builtin/, the others into plugins/target/.
 # With one toolchain the bytes are the same wherever the checkout, CARGO_HOME and the toolchain lie.
 set -euo pipefail
 shopt -s nullglob
@@ -45,3 +45,4 @@ publish() {
 }
 publish ../host/builtin ./*/Cargo.toml
 publish target/examples examples/*/Cargo.toml
+publish target/testing testing/*/Cargo.toml
