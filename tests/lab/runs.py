@@ -34,6 +34,11 @@ class Run:
         return self._stderr.read_text()
 
     @property
+    def raw_output(self) -> bytes:
+        """Both streams. Reading them as text would turn a carriage return into a newline."""
+        return self._stdout.read_bytes() + self._stderr.read_bytes()
+
+    @property
     def error(self) -> str:
         """The diagnostics with which it ended, on one line."""
         diagnostics = self.stderr.partition("\N{MULTIPLICATION SIGN}")[2]

@@ -2,12 +2,13 @@
 
 import json
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from socket import socket
 from threading import Thread
 
 from lab.kube import Json
@@ -26,8 +27,16 @@ class Request:
         return content
 
 
-# A status, and a body of JSON or text. None hangs up.
-type Reply = tuple[int, Json | str] | None
+@dataclass(frozen=True)
+class Stream:
+    """A body of no stated length. Each piece is sent as soon as it is made."""
+
+    pieces: Iterable[bytes] = ()
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+# A status, and a body of JSON, text or bytes. None hangs up.
+type Reply = tuple[int, Json | str | Stream] | None
 type Answer = Callable[[Request], Reply]
 
 
@@ -41,6 +50,7 @@ class Stub(ThreadingHTTPServer):
         self.address = f"127.0.0.1:{self.server_port}"
         self.url = f"{'https' if certificate else 'http'}://{self.address}"
         self.requests: list[Request] = []
+        self.connections = 0
         self._answer = answer
         self._errors = errors
         if certificate:
@@ -48,6 +58,10 @@ class Stub(ThreadingHTTPServer):
             context.load_cert_chain(*certificate)
             self.socket = context.wrap_socket(self.socket, server_side=True)
         Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def get_request(self) -> tuple[socket, object]:
+        self.connections += 1
+        return super().get_request()
 
     def reply_to(self, request: Request) -> Reply:
         try:
@@ -74,7 +88,11 @@ class _Handler(BaseHTTPRequestHandler):
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = Request(self.command, self.path, self.headers, sent)
         if reply := self.server.reply_to(request):
-            self._send(*reply)
+            status, content = reply
+            if isinstance(content, Stream):
+                self._stream(status, content)
+            else:
+                self._send(status, content)
 
     do_POST = do_PATCH = do_DELETE = do_GET
 
@@ -89,3 +107,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+
+    def _stream(self, status: int, stream: Stream) -> None:
+        self.send_response(status)
+        for name, value in stream.headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        for piece in stream.pieces:
+            self.wfile.write(piece)
