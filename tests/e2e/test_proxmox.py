@@ -1,0 +1,84 @@
+"""The provider in examples/proxmox, with its own rollout file, login script and privileges."""
+
+import pytest
+
+from lab.proxmox.scene import NEW, OLD, TEMPLATE, Proxmox
+
+
+@pytest.fixture
+def proxmox(lab):
+    return Proxmox(lab)
+
+
+def test_a_pool_is_rolled_though_the_login_expires_and_a_vmid_is_snatched(lab, proxmox):
+    proxmox.outdated_vms(2)
+    lab.workloads.deployment("web", 2, max_unavailable=1)
+    proxmox.document["spec"]["pools"][0]["maxSurge"] = 1
+    guests = proxmox.guests
+    proxmox.api.before = {
+        "/clone": lambda: guests.create(guests.next_vmid(), None, "someone else's"),
+        "/status/stop": lambda: proxmox.access.skip(3601),
+    }
+
+    proxmox.noderoll("apply", "--yes").expect(0)
+
+    lab.assert_clean(launches=2)
+    assert sorted(proxmox.images()) == [NEW, NEW, "someone else's"]
+    assert "unable to create VM 102: config file already exists" in proxmox.api.refusals
+    assert lab.fleet.machines[-1].id == lab.witness.machines("gone")[0].id, "no VMID was reused"
+    assert proxmox.access.logins > 1
+    assert len(proxmox.access.tokens) == proxmox.access.logins - 1, "the expired token is left"
+
+
+def test_a_runner_that_is_killed_before_it_hears_of_its_clone_makes_no_second(lab, proxmox):
+    proxmox.outdated_vms(1)
+    clones = proxmox.tasks.gates["qmclone"]
+    clones.close()
+    proxmox.api.before["/clone"] = lambda: lab.runs[0].kill()
+
+    proxmox.noderoll("apply", "--yes").until("it asks for a clone", lambda: not proxmox.api.before)
+    lab.runs[0].wait()
+    lab.free_lease()
+    second = proxmox.noderoll("apply", "--yes")
+    second.until_it_says(f"task qmclone of VM {TEMPLATE}")
+    clones.open()
+    second.expect(0)
+
+    lab.assert_clean(launches=1)
+    assert proxmox.images() == [NEW]
+    assert proxmox.outcomes("qmclone") == ["OK"]
+
+
+def test_a_resize_that_fills_the_storage_takes_its_clones_back(lab, proxmox):
+    proxmox.outdated_vms(2)
+    proxmox.document["spec"]["pools"][0]["canary"] = 2
+    proxmox.guests.room = len(proxmox.guests.vms) + 1
+
+    run = proxmox.noderoll("apply", "--yes").expect(1)
+
+    assert run.says(f"cannot clone {NEW}: clone failed: No space left on device")
+    assert proxmox.outcomes("qmdestroy") == ["OK"]
+    assert proxmox.images() == [OLD, OLD]
+    lab.assert_clean(launches=0)
+
+
+def test_plan_names_what_is_wrong_with_the_set_up(proxmox):
+    proxmox.outdated_vms(1)
+    del proxmox.access.privileges["/nodes"]
+    proxmox.guests.vms[TEMPLATE].config["protection"] = 1
+    run = proxmox.noderoll("plan").expect(1)
+    assert run.says("give its user Sys.Audit on /nodes", f"template {TEMPLATE} is protected")
+
+    del proxmox.document["spec"]["endpoints"]["proxmox"]["caFile"]
+    run = proxmox.noderoll("plan").expect(1)
+    assert run.says("proxmox", "certificate", "UnknownIssuer")
+
+
+def test_it_passes_the_conformance_kit(proxmox):
+    proxmox.outdated_vms(1)
+
+    run = proxmox.noderoll("plugin", "test", "--yes").expect(0)
+
+    assert "FAIL" not in run.stdout
+    assert proxmox.outcomes("qmclone") == proxmox.outcomes("qmdestroy") == ["OK"] * 3
+    assert proxmox.images() == [OLD]
