@@ -1,0 +1,75 @@
+"""Runs with the plugin of `plugins/testing/unruly`, and what must hold whatever it does."""
+
+import fcntl
+import json
+import sys
+import unicodedata
+from collections.abc import Collection
+from pathlib import Path
+
+from lab import gauge
+from lab.kube import Json
+from lab.runs import BINARY, REPOSITORY, Run
+from lab.scene import Lab
+
+COMPONENT = REPOSITORY / "plugins/target/testing/unruly.wasm"
+MEBIBYTE = 1 << 20
+# A debug build takes about 70 MiB by itself. A plugin that filled 256 MiB would exceed this.
+MOST_MEMORY = 192 * MEBIBYTE
+
+
+def unruly_pool(config: Json, **settings: object) -> Json:
+    return {"name": "rogue", "provider": {"plugin": "unruly", "config": config}, **settings}
+
+
+def unruly_policy(config: Json) -> Json:
+    return {"plugin": "unruly", "config": config, "timeout": "100ms"}
+
+
+class Unruly:
+    def __init__(self, lab: Lab, cache: Path) -> None:
+        self._lab = lab
+        # Its entry in `spec.plugins`, and the `spec.endpoints` and variables of each run.
+        self.settings: Json = {"source": str(COMPONENT)}
+        self.endpoints: Json = {}
+        self.env: dict[str, str] = {}
+        self._compile(cache)
+
+    def rollout(self, *pools: Json, **spec: object) -> Path:
+        plugins = {"unruly": self.settings}
+        return self._lab.rollout(*pools, plugins=plugins, endpoints=self.endpoints, **spec)
+
+    def run(self, *args: str | Path, codes: Collection[int] = (1,)) -> Run:
+        """A whole run. It must end with such a code, in bounded memory, and steer no terminal."""
+        report = self._lab.folder / f"peak-{len(self._lab.runs)}"
+        launcher = ["-I", "-S", gauge.__file__, str(report), str(BINARY)]
+        run = self._lab.start(*launcher, *args, env=self.env, program=Path(sys.executable))
+        assert run.wait() in codes, run.transcript()
+        peak = int(report.read_text()) * 1024
+        assert peak < MOST_MEMORY, f"it took {peak // MEBIBYTE} MiB"
+        assert_harmless(run.raw_output)
+        return run
+
+    def plan(self, misdeed: Json, codes: Collection[int] = (1,)) -> Run:
+        """The plugin is a provider that does this when it is asked for its groups."""
+        file = self.rollout(unruly_pool({"list-groups": misdeed}))
+        return self.run("plan", "-f", file, codes=codes)
+
+    def _compile(self, cache: Path) -> None:
+        """One process does it for all, and no test measures the compiler's memory."""
+        done = cache / "unruly-is-compiled"
+        with (cache / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not done.exists():
+                env = {"HOME": str(self._lab.folder), "XDG_CACHE_HOME": str(cache)}
+                file = self.rollout(unruly_pool({}))
+                run = Run(["plan", "-f", file], env, self._lab.folder / "compile")
+                run.wait()
+                # Plugins are loaded before a cluster is looked for.
+                assert run.says("there is no kubeconfig"), run.transcript()
+                done.touch()
+
+
+def assert_harmless(output: bytes) -> None:
+    controls = {c for c in output.decode() if unicodedata.category(c) in ("Cc", "Cf")} - {"\n"}
+    assert not controls, f"the output has {json.dumps(sorted(controls))}"
