@@ -152,6 +152,7 @@ impl Wire<'_> {
         let step = if error.is_connect() { "cannot connect" } else { "no complete answer came" };
         // An error about a certificate names the host.
         let cause = root_cause(&error.without_url()).replace(self.url.host_str().unwrap_or("HOST"), "HOST");
-        PluginError::new(Fault::Unavailable, format!("{step}: {cause}"))
+        let remedy = if cause.contains("UnknownIssuer") { "; name its authority with `caFile`" } else { "" };
+        PluginError::new(Fault::Unavailable, format!("{step}: {cause}{remedy}"))
     }
 }

@@ -69,6 +69,7 @@ pub(super) enum Halted {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Timer {
     Task(Verb),
+    Dispute,
     Stall,
     Launch,
     Arrival,

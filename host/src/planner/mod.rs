@@ -8,6 +8,7 @@ mod desk;
 mod drain;
 mod errand;
 mod memory;
+mod overlap;
 mod pool;
 mod roster;
 mod static_pods;
@@ -90,8 +91,9 @@ pub fn decide(at: Situation<'_>, record: &mut Record, memory: &mut Memory) -> De
     memory.meet(record, at.now);
     tidy_forced(at, record);
     let targets = roster::targets(at, record, memory);
+    let overlaps: Vec<_> = overlap::all(&targets).collect();
     for target in &targets {
-        let turn = turn::of(target, &targets, at, record, memory);
+        let turn = turn::of(target, &targets, &overlaps, at, record, memory);
         let had_ended = memory.ending(&target.name).is_some();
         let status = pool::decide(at, target, turn, record, memory, &mut decision);
         let has_ended = memory.ending(&target.name).is_some();

@@ -3,10 +3,11 @@
 
 use super::{
     Memory, Situation,
+    overlap::Overlap,
     roster::{Member, Target},
 };
 use crate::{
-    model::{Ending, Record, Wait},
+    model::{Ending, Failure, Record, Step, Wait},
     spec::Role,
 };
 
@@ -20,9 +21,19 @@ pub struct Turn {
     pub before_own_node: Option<Wait>,
     /// Another pool, which is to stay, has a working control-plane node.
     pub has_another_server: bool,
+    /// One of its nodes is listed twice.
+    pub dispute: Option<Failure>,
 }
 
-pub fn of(target: &Target<'_>, all: &[Target<'_>], at: Situation<'_>, record: &Record, memory: &Memory) -> Turn {
+pub fn of(
+    target: &Target<'_>,
+    all: &[Target<'_>],
+    overlaps: &[Overlap<'_, '_>],
+    at: Situation<'_>,
+    record: &Record,
+    memory: &Memory,
+) -> Turn {
+    let overlap = overlaps.iter().find(|overlap| overlap.concerns(target));
     let others = || all.iter().filter(|other| other.name != target.name);
     let control_plane = || others().filter(|other| other.spec.role == Role::ControlPlane);
     let is_open = |pool: &&Target<'_>| pool.listing.is_none() || (pool.in_scope && memory.ending(&pool.name).is_none());
@@ -69,5 +80,6 @@ pub fn of(target: &Target<'_>, all: &[Target<'_>], at: Situation<'_>, record: &R
         before_own_node: at.intent.own_node.as_ref().and_then(|_| others().filter(is_peer).find(is_open)).map(wait_for),
         has_another_server: control_plane()
             .any(|pool| !pool.is_to_be_emptied() && pool.counted().any(Member::is_ready)),
+        dispute: overlap.map(|it| Failure::new(Step::List, it.to_string()).remedy(it.remedy())),
     }
 }

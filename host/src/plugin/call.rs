@@ -80,6 +80,12 @@ impl Guest {
         }
     }
 
+    /// Puts the plugin's name before an error that lacks it.
+    pub fn sign(&self, error: PluginError) -> PluginError {
+        let name = format!("plugin `{}`", self.terms.plugin);
+        if error.message.contains(&name) { error } else { PluginError { message: format!("{name}: {error}"), ..error } }
+    }
+
     /// The error for an answer that the contract does not allow.
     pub fn broke_contract(&self, how: String) -> PluginError {
         PluginError::new(Fault::Other, format!("plugin `{}` broke the contract: {how}", self.terms.plugin))

@@ -69,7 +69,7 @@ impl BoundProvider {
             let plugin = ProviderPlugin::new(&mut store, &instance)?;
             plugin.noderoll_plugin_provider().call_resolve(store, &self.written).await
         });
-        let provider::Resolution { target, identity } = resolution.await?;
+        let provider::Resolution { target, identity } = resolution.await.map_err(|error| self.guest.sign(error))?;
         let broken = |how: &str| self.guest.broke_contract(format!("its resolved target {how}"));
         if target.len().max(identity.len()) > MAX_RESOLUTION {
             return Err(broken("is larger than 1 MiB"));
@@ -87,7 +87,8 @@ impl Provider for BoundProvider {
             let plugin = ProviderPlugin::new(&mut store, &instance)?;
             plugin.noderoll_plugin_provider().call_list_groups(store, pool).await
         });
-        let groups = listing::groups(listed.await?).map_err(|how| self.guest.broke_contract(how))?;
+        let groups = listing::groups(listed.await.map_err(|error| self.guest.sign(error))?)
+            .map_err(|how| self.guest.broke_contract(how))?;
         Ok(Inventory { revision: pool.revision.clone(), groups })
     }
 
@@ -97,7 +98,8 @@ impl Provider for BoundProvider {
             let plugin = ProviderPlugin::new(&mut store, &instance)?;
             plugin.noderoll_plugin_provider().call_preflight(store, pool).await
         });
-        listing::findings(found.await?).map_err(|how| self.guest.broke_contract(how))
+        listing::findings(found.await.map_err(|error| self.guest.sign(error))?)
+            .map_err(|how| self.guest.broke_contract(how))
     }
 
     async fn write(&self, group: &str, write: &CloudWrite, operation: &Operation) -> PluginResult<Progress> {
@@ -107,7 +109,8 @@ impl Provider for BoundProvider {
             let plugin = ProviderPlugin::new(&mut store, &instance)?;
             dispatch(plugin.noderoll_plugin_provider(), store, pool, group, write, &operation.into()).await
         });
-        answer::progress(progress.await?).map_err(|how| self.guest.broke_contract(how))
+        answer::progress(progress.await.map_err(|error| self.guest.sign(error))?)
+            .map_err(|how| self.guest.broke_contract(how))
     }
 }
 

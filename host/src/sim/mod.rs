@@ -23,6 +23,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub use apps::{App, AppKind};
 pub use cloud::{CloudGroup, Flaw, Image};
 pub use link::{Link, Weather};
+pub use provider::NativeProvider;
 use tokio::sync::Notify;
 pub use world::{Deed, World};
 

@@ -19,7 +19,7 @@ pub enum Source {
 impl Source {
     pub fn within(self, dir: &Path) -> Self {
         match self {
-            Self::File(path) => Self::File(dir.join(path)),
+            Self::File(path) => Self::File(dir.join(path).components().collect()),
             remote => remote,
         }
     }

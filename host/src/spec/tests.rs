@@ -262,7 +262,7 @@ fn a_bad_spec_is_refused_with_line_field_and_hint() {
     prod.yaml:5: spec.endpoints.a.auth: unknown value `basic` (expected `bearer`, `header`)
     prod.yaml:5: spec.endpoints.a.auth.header.name: `X: y` is not a header name (write the name alone, such as `X-Api-Key`)
     prod.yaml:6: spec.plugins.p.grants.broker: there is no endpoint named `broker` (did you mean `brokers`?)
-    prod.yaml:5: spec.plugins.p.source: `oci://` sources are not supported in this version (download the component, and give the path of the file)
+    prod.yaml:5: spec.plugins.p.source: it names no registry; write it as `oci://REGISTRY/REPOSITORY:TAG@sha256:DIGEST`, in lower case
     prod.yaml:5: spec.plugins.p.limits.memory: expected a size such as `512Ki` or `256Mi`, found `1TB`
     prod.yaml:5: spec.plugins.p.limits.memory: this limit cannot be zero (leave it out for the default)
     ");

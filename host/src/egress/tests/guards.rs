@@ -117,3 +117,11 @@ fn reads_that_may_change_something_are_pointed_out() {
         ]
     );
 }
+
+#[tokio::test]
+async fn a_request_that_cannot_be_audited_is_not_sent() {
+    let (client, recorder) = client(open_fence());
+    let egress = client.egress.with_audit(Some(Audit::open("/dev/full".as_ref()).unwrap()));
+    let error = Client { egress, ..client }.send(request("api", "GET /open/a")).await.unwrap_err();
+    assert!(error.message.contains("the audit log cannot be written") && recorder.sent().is_empty(), "{error}");
+}

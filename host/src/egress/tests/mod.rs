@@ -1,3 +1,4 @@
 mod declared;
 mod guards;
+mod properties;
 mod tls;

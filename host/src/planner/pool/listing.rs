@@ -5,7 +5,11 @@ use std::time::Duration;
 use super::Pass;
 use crate::{
     model::{Action, Failure, Listing, Step, Verb, Wait},
-    planner::{desk::retrying, elapsed, memory::Timer},
+    planner::{
+        desk::retrying,
+        elapsed,
+        memory::{Halted, Timer},
+    },
 };
 
 const IDLE_PAUSE: Duration = Duration::from_secs(30);
@@ -24,6 +28,16 @@ impl Pass<'_, '_> {
             self.wait(wait);
         }
         Ok(())
+    }
+
+    /// A node that has just changed pools is in both listings for as long as one lags. Meanwhile nothing is done.
+    pub(super) fn is_undisputed(&mut self, listing: &Listing) -> bool {
+        let Some(failure) = self.turn.dispute.clone() else { return true };
+        if self.has_lasted(Timer::Dispute, "", listing) {
+            self.halt(Halted::Everything, failure);
+        }
+        self.wait(Wait::Listing);
+        false
     }
 
     pub fn keep_listing_fresh(&mut self) {

@@ -173,6 +173,7 @@ impl<'a, 'd> Pass<'a, 'd> {
         if let Some(listing) = self.target.listing
             && self.target.in_scope
             && !is_given_up
+            && self.is_undisputed(listing)
             && self.take_up(listing)
         {
             self.work(listing);

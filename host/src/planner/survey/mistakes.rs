@@ -1,12 +1,10 @@
 //! What is wrong with the file or the command line, and shows only beside the cloud and the record.
 
-use std::collections::HashMap;
-
 use itertools::Itertools;
 
 use crate::{
-    model::{NodeRef, Record, declared_name},
-    planner::{Situation, pool::OWNER, roster::Target},
+    model::{Record, declared_name},
+    planner::{Situation, overlap, pool::OWNER, roster::Target},
     spec::did_you_mean,
 };
 
@@ -21,7 +19,7 @@ pub struct Mistake {
 pub fn find(at: Situation<'_>, record: &Record, targets: &[Target<'_>], is_listed: bool) -> Result<(), Mistake> {
     let found = unknown_pool(at, targets, is_listed)
         .or_else(|| stranded_pool(at, record))
-        .or_else(|| overlap(targets))
+        .or_else(|| listed_twice(targets))
         .or_else(|| kept_elsewhere(at, targets));
     found.map_or(Ok(()), Err)
 }
@@ -55,26 +53,10 @@ fn stranded_pool(at: Situation<'_>, record: &Record) -> Option<Mistake> {
     })
 }
 
-/// Group IDs can recur across regions and accounts, so groups are compared by their machines.
-fn overlap(targets: &[Target<'_>]) -> Option<Mistake> {
-    let mut owners: HashMap<NodeRef, &Target<'_>> = HashMap::new();
-    let members = targets.iter().flat_map(|target| target.members.iter().map(move |member| (target, member)));
-    members.filter(|(_, member)| member.instance.node != NodeRef::Unknown).find_map(|(target, member)| {
-        // Two providers may know one Node by different keys.
-        let node = member.entry.map_or(member.instance.node.clone(), |it| NodeRef::Uid(it.node.metadata.uid.clone()));
-        let other = owners.insert(node, target).filter(|other| other.name != target.name)?;
-        Some(Mistake {
-            field: Some(format!("spec.pools[{}].provider.config", target.index.max(other.index))),
-            message: format!(
-                "{} of group {} is in both pool {} and pool {}",
-                member.name(),
-                member.group.id,
-                other.name,
-                target.name
-            ),
-            hint: "narrow one pool's config, so that each node is in one pool".to_owned(),
-        })
-    })
+fn listed_twice(targets: &[Target<'_>]) -> Option<Mistake> {
+    let overlap = overlap::all(targets).next()?;
+    let field = Some(format!("spec.pools[{}].provider.config", overlap.index()));
+    Some(Mistake { field, message: overlap.to_string(), hint: overlap.remedy() })
 }
 
 /// Another namespace has another Lease, so nothing else would keep two runners apart.

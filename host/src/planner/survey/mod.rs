@@ -11,13 +11,16 @@ mod plugins;
 mod pods;
 mod versions;
 
-use std::task::{Poll, ready};
+use std::{
+    task::{Poll, ready},
+    time::Duration,
+};
 
 use itertools::Itertools;
 pub use mistakes::Mistake;
 
 use super::{
-    Decision, Memory, Situation,
+    Decision, Memory, Situation, elapsed,
     pool::Pass,
     roster::{self, Member, Target},
     turn::Turn,
@@ -30,8 +33,9 @@ use crate::{
     spec::Role,
 };
 
-/// A person is waiting, so passing trouble gets only a few tries.
+/// A person is waiting, so passing trouble gets only a few tries, and none after a slow one.
 const TRIES: u32 = 5;
+const SLOW: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug)]
 pub struct Inquiry {
@@ -197,7 +201,9 @@ impl<'a, 'd> Surveyor<'a, 'd> {
         if let Some(reply) = attempt.reply() {
             return Poll::Ready(Ok(reply));
         }
-        if let Some(trouble) = attempt.trouble().filter(|it| !it.is_passing() || attempt.failures >= TRIES) {
+        let was_slow = attempt.last.as_ref().is_some_and(|last| elapsed(last.started.time, last.finished.time) > SLOW);
+        let is_out_of_tries = was_slow || attempt.failures >= TRIES;
+        if let Some(trouble) = attempt.trouble().filter(|it| !it.is_passing() || is_out_of_tries) {
             let (pool, index) = (self.pass.target.name.clone(), self.pass.target.index);
             return Poll::Ready(Err(SurveyError::Unanswered { pool, index, what, trouble: trouble.clone() }));
         }

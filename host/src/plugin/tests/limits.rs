@@ -72,7 +72,7 @@ async fn running_out_of_time_during_a_request_is_unavailable() {
 #[tokio::test]
 async fn a_crash_comes_with_the_last_warning_made_printable() {
     let error = outcome("(call $log (i32.const 2) (i32.const 256) (i32.const 9)) unreachable", json!({})).await;
-    assert_eq!(error, Err(PluginError::new(Fault::Other, r"plugin `puppet` crashed: oh\u{1b}[2J no")));
+    assert_eq!(error, Err(PluginError::new(Fault::Other, r"plugin `puppet` crashed: oh\u{1b}[2J no; backtrace: act")));
 }
 
 #[tokio::test]
