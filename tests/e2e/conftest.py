@@ -1,14 +1,28 @@
+from contextlib import closing
+
 import pytest
 
-from lab.rig import open_rig
+from lab.azure.scene import Azure
+from lab.capi.api import Api
+from lab.capi.scene import ClusterApi
+from lab.desk import Desk
+from lab.gcp.scene import Gcp
+from lab.rig import compile_built_ins, open_rig
 from lab.scene import Lab
 
 
 @pytest.fixture(scope="session")
-def rig(tmp_path_factory, worker_id):
-    """One control plane and one AWS for each pytest process."""
+def cache(tmp_path_factory, worker_id):
+    """Compiled plugins, shared by all pytest processes."""
     base = tmp_path_factory.getbasetemp()
     cache = (base if worker_id == "master" else base.parent) / "cache"
+    compile_built_ins(base, cache)
+    return cache
+
+
+@pytest.fixture(scope="session")
+def rig(tmp_path_factory, cache):
+    """One control plane and one AWS for each pytest process."""
     with open_rig(tmp_path_factory.mktemp("control-plane"), cache) as rig:
         yield rig
 
@@ -20,9 +34,39 @@ def lab(rig, tmp_path):
     lab.close()
 
 
+@pytest.fixture
+def desk(tmp_path, cache):
+    return Desk(tmp_path, cache)
+
+
+@pytest.fixture
+def azure(lab):
+    with closing(Azure(lab)) as azure:
+        yield azure
+
+
+@pytest.fixture
+def gcp(lab):
+    return Gcp(lab)
+
+
+@pytest.fixture(scope="session")
+def own_api(rig):
+    api = Api(rig.cluster)
+    yield api
+    api.stop()
+
+
+@pytest.fixture
+def capi(lab, own_api):
+    """The cluster manages itself."""
+    return ClusterApi(lab, own_api)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    if call.when == "call" and report.failed and (lab := item.funcargs.get("lab")):
-        report.sections += [(title, text) for title, text in lab.report().items() if text]
+    if call.when == "call" and report.failed:
+        for world in filter(None, map(item.funcargs.get, ["lab", "desk"])):
+            report.sections += [(title, text) for title, text in world.report().items() if text]
     return report

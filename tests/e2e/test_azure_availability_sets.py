@@ -1,21 +1,17 @@
 """The `azure` provider on availability sets, with no more rights than its page asks for."""
 
-from contextlib import closing
-
 import pytest
 
 from lab.azure.descriptions import ubuntu
 from lab.azure.faults import LoseReply, Stall
-from lab.azure.scene import OLD, Azure
+from lab.azure.scene import OLD
 
 NEW = "24.04.202611100"
 
 
-@pytest.fixture
-def azure(lab):
-    with closing(Azure(lab)) as azure:
-        azure.publish(ubuntu(NEW))
-        yield azure
+@pytest.fixture(autouse=True)
+def new_image(azure):
+    azure.publish(ubuntu(NEW))
 
 
 def agents(*indexes):

@@ -1,14 +1,12 @@
 """The `azure` provider on scale sets, with no more rights than its page asks for."""
 
-from contextlib import closing
-
 import pytest
 
 from lab.azure import COMPUTE, id_of
 from lab.azure.descriptions import ubuntu
 from lab.azure.faults import Fail, LoseReply, Stall, Throttle
 from lab.azure.hosts import NO_CAPACITY
-from lab.azure.scene import OLD, Azure
+from lab.azure.scene import OLD
 from lab.plans import Plan
 
 NEW = "24.04.10"
@@ -19,11 +17,9 @@ WORKERS = {"scaleSets": ["workers"]}
 CHANGE, REMOVAL = "PATCH */virtualMachineScaleSets/*", "POST */delete"
 
 
-@pytest.fixture
-def azure(lab):
-    with closing(Azure(lab)) as azure:
-        azure.publish(ubuntu(NEW))
-        yield azure
+@pytest.fixture(autouse=True)
+def new_image(azure):
+    azure.publish(ubuntu(NEW))
 
 
 def test_a_uniform_set_is_rolled_to_its_model_though_instance_ids_come_back(lab, azure):

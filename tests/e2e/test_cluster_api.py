@@ -16,19 +16,6 @@ DEPLOYMENT, SET = "MachineDeployment", "MachineSet"
 NEW = "image-2"
 
 
-@pytest.fixture(scope="session")
-def own_api(rig):
-    api = Api(rig.cluster)
-    yield api
-    api.stop()
-
-
-@pytest.fixture
-def capi(lab, own_api):
-    """The cluster manages itself."""
-    return ClusterApi(lab, own_api)
-
-
 @pytest.fixture
 def remote_api(tmp_path_factory):
     """Ask for it before `lab`, so that it is still there when the lab cleans up."""

@@ -1,19 +1,12 @@
 """The `gcp` provider, with only the permissions that its manual gives for each use."""
 
-import pytest
-
 from lab.gcp import REGIONAL, ZONAL, ZONES
-from lab.gcp.scene import NEW, Gcp
+from lab.gcp.scene import NEW
 from lab.gcp.server import Fault
 from lab.plans import Plan
 
 IN_ONE_ZONE = {"zones": [ZONES[0]], "groups": ["workers"]}
 SWAP = {"strategy": "swap", "target": {"instanceTemplate": NEW}}
-
-
-@pytest.fixture
-def gcp(lab):
-    return Gcp(lab)
 
 
 def test_zonal_groups_are_replaced_through_faults_and_a_kill(lab, gcp):

@@ -1,6 +1,8 @@
 """A built-in's component, named in the rollout file, is a plugin like any other."""
 
+import json
 import shutil
+from hashlib import sha256
 
 import pytest
 
@@ -60,3 +62,46 @@ def test_without_grants_it_is_refused_and_the_grant_is_printed(lab, rollout):
     assert run.says("grants:", "aws/autoscaling", "TerminateInstanceInAutoScalingGroup")
     assert lab.aws.calls == []
     assert lab.writes() == []
+
+
+def test_a_plan_shows_what_each_plugin_may_read_and_write(lab, rollout):
+    file = rollout(grants=GRANTS)
+
+    text = lab.start("plan", "-f", file).expect(0)
+    plan = json.loads(lab.start("plan", "-f", file, "-o", "json").expect(0).stdout)
+
+    assert text.says(
+        f"write aws/autoscaling/{REGION}: ResumeProcesses, SetDesiredCapacity",
+        "Plugin health (validator; built in) can reach nothing",
+    )
+    copy, health = plan["plugins"]
+    assert copy["grants"] == {name: {"write": [], **grant} for name, grant in GRANTS.items()}
+    assert (copy["digest"], health["source"]) == (digest(lab), None)
+
+
+def digest(lab):
+    return f"sha256:{sha256((lab.folder / 'copy.wasm').read_bytes()).hexdigest()}"
+
+
+def test_resumed_with_another_component_it_says_so_once(lab, rollout):
+    file = rollout(grants=GRANTS)
+    lab.apply_until_stalled(file, boots=0).kill()
+    lab.free_lease()
+    assert not lab.start("plan", "-f", file).expect(0).says("since its last run")
+    before = digest(lab)
+    with (lab.folder / "copy.wasm").open("ab") as component:
+        empty_custom_section = b"\0\2\1x"
+        component.write(empty_custom_section)
+
+    run = lab.apply(file)
+    run.until_it_says(f"plugin `copy` was {before[:19]} and is now {digest(lab)[:19]}")
+    run.until("the record has it", lambda: digest(lab) in record(lab))
+    assert not lab.start("plan", "-f", file).expect(0).says("since its last run")
+    lab.kubelets.boots.open()
+
+    run.expect(0)
+    lab.assert_rolled(launches=1)
+
+
+def record(lab):
+    return json.dumps(lab.kube.get("/api/v1/namespaces/kube-system/configmaps/noderoll-lab"))

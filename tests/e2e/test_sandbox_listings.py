@@ -28,9 +28,9 @@ def claim(lab, node, id="one"):
     return {"id": id, "uid": lab.kube.get(f"{NODES}/{node}")["metadata"]["uid"]}
 
 
-def apply(unruly, config, *others, flags=()):
+def apply(unruly, config, *others):
     file = unruly.rollout(*others, unruly_pool(config, **HASTY))
-    return unruly.run("apply", "-f", file, "--yes", *flags, codes=[1, 2])
+    return unruly.run("apply", "-f", file, "--yes", codes=[1, 2])
 
 
 def cordons(lab):
@@ -76,12 +76,11 @@ def test_one_node_cannot_be_listed_twice_under_different_keys(lab, unruly):
     assert "rogue" in run.error
 
 
-@pytest.mark.parametrize("flags", [[], ["--pool", "rogue"]], ids=["all pools", "its pool alone"])
-def test_it_cannot_claim_the_node_of_another_pool(lab, unruly, flags):
+def test_it_cannot_claim_the_node_of_another_pool(lab, unruly):
     [machine] = lab.group("workers", 1).machines()
     config = {"groups": [group(claim(lab, machine.node))]}
 
-    run = apply(unruly, config, pool("workers"), flags=flags)
+    run = apply(unruly, config, pool("workers"))
 
     assert lab.writes() == []
     assert all(name in run.error for name in [machine.node, "workers", "rogue"])

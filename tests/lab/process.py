@@ -23,13 +23,18 @@ def tool(name: str) -> Path:
 
 
 def spawn(
-    command: Sequence[str | Path], env: Mapping[str, str], stdout: Path, stderr: Path
+    command: Sequence[str | Path],
+    env: Mapping[str, str],
+    stdout: Path,
+    stderr: Path,
+    folder: Path | None = None,
 ) -> subprocess.Popen[bytes]:
     """Call from the main thread: the kernel kills the child when the calling thread ends."""
     with stdout.open("ab") as out, stderr.open("ab") as err:
         return subprocess.Popen(
             command,
             env=env,
+            cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,

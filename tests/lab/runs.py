@@ -15,7 +15,12 @@ BINARY = Path(os.environ.get("NODEROLL", REPOSITORY / "target/debug/noderoll"))
 
 class Run:
     def __init__(
-        self, args: Sequence[str | Path], env: Mapping[str, str], logs: Path, program: Path = BINARY
+        self,
+        args: Sequence[str | Path],
+        env: Mapping[str, str],
+        logs: Path,
+        program: Path = BINARY,
+        folder: Path | None = None,
     ) -> None:
         if not program.is_file():
             raise FileNotFoundError(f"{program} is missing: run `cargo build`, or set NODEROLL")
@@ -23,7 +28,7 @@ class Run:
         self.command = shlex.join([name, *map(str, args)])
         self._stdout = logs.with_suffix(".stdout")
         self._stderr = logs.with_suffix(".stderr")
-        self._process = spawn([program, *args], env, self._stdout, self._stderr)
+        self._process = spawn([program, *args], env, self._stdout, self._stderr, folder)
 
     @property
     def stdout(self) -> str:

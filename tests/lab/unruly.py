@@ -1,6 +1,5 @@
 """Runs with the plugin of `plugins/testing/unruly`, and what must hold whatever it does."""
 
-import fcntl
 import json
 import sys
 import unicodedata
@@ -56,18 +55,9 @@ class Unruly:
         return self.run("plan", "-f", file, codes=codes)
 
     def _compile(self, cache: Path) -> None:
-        """One process does it for all, and no test measures the compiler's memory."""
-        done = cache / "unruly-is-compiled"
-        with (cache / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not done.exists():
-                env = {"HOME": str(self._lab.folder), "XDG_CACHE_HOME": str(cache)}
-                file = self.rollout(unruly_pool({}))
-                run = Run(["plan", "-f", file], env, self._lab.folder / "compile")
-                run.wait()
-                # Plugins are loaded before a cluster is looked for.
-                assert run.says("there is no kubeconfig"), run.transcript()
-                done.touch()
+        """So that no test measures the compiler's memory."""
+        logs = self._lab.folder / "compile"
+        Run(["plugin", "inspect", COMPONENT], {"XDG_CACHE_HOME": str(cache)}, logs).expect(0)
 
 
 def assert_harmless(output: bytes) -> None:

@@ -1,0 +1,151 @@
+"""A plugin's author, with an installed noderoll and no checkout."""
+
+import json
+import re
+from hashlib import sha256
+
+import pytest
+import yaml
+
+from lab.runs import REPOSITORY
+
+
+def test_the_tutorial_leads_to_a_provider_that_passes_and_rolls_a_pool(desk):
+    desk.install_toolchains()
+    page = (REPOSITORY / "docs/tutorial.md").read_text()
+
+    for kind, file, block in re.findall(r"```(console|diff) ?(\S*)\n(.*?)```", page, re.DOTALL):
+        if kind == "diff":
+            desk.edit(file, side(block, "-"), side(block, "+"))
+            continue
+        for command, *shown in (it.splitlines() for it in block.split("$ ")[1:]):
+            program, arguments = command.split(" ", 1)
+            if program == "cd":
+                desk.enter(arguments)
+                continue
+            run = desk.run(arguments).expect(1 if "FAIL" in "".join(shown) else 0)
+            assert set(shown) <= set(run.stdout.splitlines())
+
+    assert any(run.says("workers: up-to-date, with 7 rolled") for run in desk.runs)
+    assert "warning" not in "".join(run.stderr for run in desk.runs)
+
+
+def side(diff, sign):
+    return "".join(f"{line[1:]}\n" for line in diff.splitlines() if line[:1] in (sign, " ", ""))
+
+
+@pytest.mark.parametrize("role", ["policy", "validator", "hook"])
+def test_a_new_rust_project_builds_and_passes(desk, role):
+    desk.install_toolchains()
+    desk.run(f"plugin new {role} my-{role}").expect(0)
+    desk.enter(f"my-{role}")
+
+    assert "warning" not in desk.run("plugin build").expect(0).stderr
+    assert desk.run("plugin test").expect(0).says("passed, 0 failed")
+
+    demo = desk.run("demo -f rollout.yaml --speed 10000", CHAT_URL="http://127.0.0.1:1")
+    if role == "hook":
+        assert demo.expect(2).says("the demo reaches no real endpoint")
+    else:
+        assert demo.expect(0).says(f"Plugin my-{role}", "up-to-date, with 4 rolled")
+
+
+@pytest.mark.parametrize(
+    ("lang", "remedy"), [("rust", "rustup target add"), ("python", "pip install")]
+)
+def test_without_a_toolchain_the_remedy_is_named(desk, lang, remedy):
+    desk.run(f"plugin new policy mine --lang {lang}").expect(0)
+
+    assert desk.run("plugin build mine", PATH="/nowhere").expect(1).says("not installed", remedy)
+    assert desk.run("plugin test -f mine/test.yaml").expect(2).says("noderoll plugin build")
+
+
+def test_rust_without_the_target_is_told_so(desk):
+    desk.run("plugin new hook mine").expect(0)
+    desk.write("rustc", "#!/bin/sh\necho /nowhere/lib\n")
+    (desk.folder / "rustc").chmod(0o755)
+
+    run = desk.run("plugin build mine", PATH=str(desk.folder)).expect(1)
+
+    assert run.says("lacks the target", "rustup target add wasm32-unknown-unknown")
+
+
+def test_a_project_is_not_made_over_anything_or_under_a_bad_name(desk):
+    desk.write("taken", "mine")
+
+    assert desk.run("plugin new hook taken").expect(2).says("exists already")
+    for name in ("../out", "Mine", "aws"):
+        desk.run(f"plugin new hook {name}").expect(2)
+    assert [(it.name, it.read_text()) for it in desk.folder.iterdir()] == [("taken", "mine")]
+
+
+def test_inspect_prints_grants_that_can_be_pasted(desk):
+    component = REPOSITORY / "host/builtin/sim.wasm"
+    run = desk.run(f"plugin inspect {component} --config '{{groups: [memory]}}'").expect(0)
+    assert run.says(sha256(component.read_bytes()).hexdigest(), "noderoll:plugin/provider@1.0.0")
+    assert run.says("The names of the pool's groups")
+    grants = yaml.safe_load(run.stdout[run.stdout.index("\ngrants:") :])
+    pool = {"name": "a", "provider": {"plugin": "copy", "config": {"groups": ["memory"]}}}
+    spec = {"pools": [pool], "plugins": {"copy": {"source": str(component), **grants}}}
+    head = {"apiVersion": "noderoll.dev/v1", "kind": "Rollout", "metadata": {"name": "a"}}
+    desk.write("rollout.yaml", yaml.safe_dump({**head, "spec": spec}))
+
+    desk.run("plugin test").expect(0)
+
+    listed = json.loads(desk.run("plugin list -f rollout.yaml -o json").expect(0).stdout)
+    roles = {it["name"]: it["roles"] for it in listed["plugins"]}
+    assert (roles["copy"], roles["health"]) == (["provider"], ["policy", "validator"])
+
+
+def test_inspect_goes_by_the_pool_and_blames_a_bad_config(desk):
+    def actions(pool):
+        run = desk.run(f"plugin inspect aws --config '{{groups: [a]}}' --pool '{pool}' -o json")
+        return json.loads(run.expect(0).stdout)["grants"]["aws/autoscaling"]["write"]
+
+    assert "CreateAutoScalingGroup" not in actions("{maxSurge: 2}")
+    assert "CreateAutoScalingGroup" in actions("{strategy: swap, target: {launchConfiguration: a}}")
+    assert desk.run("plugin inspect sim --config '{groups: 1}'").expect(2).says("config.groups")
+
+
+NODE = {"kind": "Node", "metadata": {"name": "a"}}
+POD = {"kind": "Pod", "metadata": {"namespace": "db", "name": "p"}, "spec": {"nodeName": "a"}}
+RULES = {"pods": [{"match": {"namespaces": ["db"]}, "action": "refuse", "reason": "primary"}]}
+PROBE = {"probes": [{"endpoint": "shop", "path": "/up"}]}
+
+
+def run_cases(desk, plugin, config, *cases):
+    desk.write("objects.yaml", yaml.safe_dump_all([NODE, POD]))
+    head = {"apiVersion": "noderoll.dev/v1", "kind": "PluginTest", "plugin": plugin}
+    cases = [{"name": "case", "objects": ["objects.yaml"], **case} for case in cases]
+    desk.write("test.yaml", yaml.safe_dump({**head, "config": config, "cases": cases}))
+    return desk.run("plugin test -o json")
+
+
+def test_each_wrong_answer_fails_its_case(desk):
+    wrong = {
+        "answered `pass`, and not `wait`": {"admit": "wait"},
+        "answered `0`, and not `2`": {"rank": 2},
+        "(primary), and not `refuse` (replica)": {"rule": {"db/p": {"refuse": "replica"}}},
+        "for db/p, answered `refuse` (primary), and not `none`": {"rule": {}},
+        "the node has no pod `p`": {"rule": {"p": "refuse"}},
+        'it sent [], and not ["GET /"]': {"admit": "pass", "requests": ["GET /"]},
+    }
+
+    run = run_cases(desk, "rules", RULES, *({"expect": it} for it in wrong.values()))
+
+    checks = json.loads(run.expect(1).stdout)["checks"]
+    for words, check in zip(wrong, checks, strict=True):
+        assert words in check["reason"]
+    run = run_cases(desk, "health", PROBE, {"expect": {"admit": "wait"}})
+    assert run.expect(1).says("`GET /up` to `shop`, which none of the case's `replies` answers")
+
+
+def test_a_mistake_in_a_case_is_shown_at_its_field(desk):
+    for field, case in {
+        "cases[0].expect": {"expect": {}},
+        "cases[0].node": {"node": "b", "expect": {"rank": 0}},
+        "cases[0].objects[0]": {"objects": ["gone.yaml"], "expect": {"rank": 0}},
+        "cases[0].config.pods": {"config": {"pods": 1}, "expect": {"rank": 0}},
+        "cases[0].plugin": {"config": RULES, "expect": {"check": "pass"}},
+    }.items():
+        assert f"{field}:" in run_cases(desk, "rules", RULES, case).expect(2).error

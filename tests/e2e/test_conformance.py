@@ -1,0 +1,144 @@
+"""Every built-in passes `noderoll plugin test`, in each way that it can be used."""
+
+import json
+import shutil
+from collections import defaultdict
+
+import pytest
+
+from lab.azure.descriptions import ubuntu
+from lab.gcp import REGIONAL
+from lab.gcp.scene import NEW
+from lab.in_place import BY_POD, WITH_REBOOT, nodes_pool
+from lab.kubelets import WORKER_ROLE
+from lab.rollout import pool
+from lab.runs import REPOSITORY
+
+IMAGE = ubuntu("24.04.10")
+
+
+@pytest.fixture(autouse=True)
+def new_groups_have_workers(lab):
+    lab.kubelets.roles = defaultdict(lambda: WORKER_ROLE)
+
+
+def passes(lab, file, *functions):
+    """A check must have passed for each of the functions."""
+    run = lab.start("plugin", "test", "-f", file, "--yes", "--timeout", "60s", "-o", "json")
+    checks = json.loads(run.expect(0).stdout)["checks"]
+    passed = " ".join(check["name"] for check in checks if check["outcome"] == "passed")
+    assert [it for it in functions if f"`{it}`" not in passed] == []
+    return checks
+
+
+def test_sim(lab):
+    provider = {"plugin": "sim", "config": {"groups": ["general"]}}
+
+    passes(lab, lab.rollout({"name": "a", "provider": provider}), "resize", "hold", "release")
+
+
+def test_aws_and_its_group_is_left_as_it_was(lab):
+    workers = lab.group("workers", 1, bounds=(1, 1))
+    workers.attach_balancers("web", "edge")
+    lab.aws.conditions.drains_at_once = True
+    before = workers.describe()
+    file = lab.rollout(pool("workers", strategy="swap", target=workers.publish()))
+
+    checks = passes(lab, file, "resize", "hold", "set-bounds", "set-serving", "delete-group")
+
+    assert {check["outcome"] for check in checks} == {"passed"}
+    assert list(lab.account.live_groups()) == ["workers"]
+    for setting in ("MinSize", "MaxSize", "DesiredCapacity", "SuspendedProcesses", "Instances"):
+        assert workers.describe()[setting] == before[setting]
+
+
+def test_aws_with_a_target_for_its_own_group(lab):
+    workers = lab.group("workers", 0)
+
+    passes(lab, lab.rollout(pool("workers", target=workers.publish())), "update-group")
+
+
+def test_without_a_terminal_or_yes_nothing_is_sent(lab):
+    lab.group("workers", 0)
+    lab.forget_requests()
+
+    run = lab.start("plugin", "test", "-f", lab.rollout(pool("workers"))).expect(2)
+
+    assert run.says("--yes")
+    assert lab.aws.calls == []
+
+
+@pytest.mark.parametrize(
+    ("mode", "strategy", "function"),
+    [
+        ("Uniform", "swap", "delete-group"),
+        ("Uniform", "in-place", "update-instance"),
+        ("Flexible", "replace", "remove-instance"),
+    ],
+)
+def test_azure_scale_sets(lab, azure, mode, strategy, function):
+    azure.scale_set("workers", mode, 1)
+    lab.kubelets.start_heartbeats()
+    target = {"image": azure.publish(IMAGE), "profile": {"osProfile": {"customData": "Cg=="}}}
+    workers = azure.pool({"scaleSets": ["workers"]}, strategy=strategy, target=target)
+
+    passes(lab, azure.rollout(workers), function)
+
+    azure.assert_nothing_is_orphaned()
+
+
+def test_azure_availability_sets(lab, azure):
+    azure.availability_set("agents", ["k8s-agents-12345678-0"])
+    azure.publish(ubuntu("24.04.202611100"))
+
+    passes(lab, azure.rollout(azure.example("azure-availability-set")), "remove-instance")
+
+    azure.assert_nothing_is_orphaned()
+
+
+def test_gcp(lab, gcp):
+    gcp.group(REGIONAL, "workers", 1)
+    gcp.allow("plan", "apply", "target", "swap")
+    config = {"region": REGIONAL.removeprefix("regions/"), "groups": ["workers"]}
+    file = gcp.rollout(config, strategy="swap", target={"instanceTemplate": NEW})
+
+    passes(lab, file, "resize", "hold", "delete-group")
+
+
+@pytest.mark.parametrize(
+    ("kind", "strategy", "function"),
+    [
+        ("MachineDeployment", "swap", "delete-group"),
+        ("MachineSet", "replace", "shrink"),
+        ("MachineSet", "in-place", "update-instance"),
+    ],
+)
+def test_cluster_api(lab, capi, kind, strategy, function):
+    capi.group(kind, "workers", 1)
+    lab.kubelets.start_heartbeats()
+    config = {"update": BY_POD} if strategy == "in-place" else {}
+    target = {"bootstrap": {"dataSecretName": "join-2"}}
+    workers = capi.pool(kind, "workers", config, strategy=strategy, target=target)
+
+    passes(lab, lab.rollout(workers), function)
+
+    assert capi.paused() == []
+
+
+def test_nodes(lab):
+    lab.bare_nodes("metal", 2)
+
+    passes(lab, lab.rollout(nodes_pool("metal", WITH_REBOOT, {"name": "a"})), "update-instance")
+
+
+def test_the_other_roles_on_objects_that_kubectl_printed(lab):
+    lab.bare_nodes("metal", 2)
+    lab.workloads.daemon_set("logs")
+    lab.workloads.ownerless_pod("pinned", "metal-0")
+    for kind in ("nodes", "pods", "daemonsets"):
+        printed = lab.kubectl("get", kind, "-o", "yaml").replace(lab.namespace, "apps")
+        (lab.folder / f"{kind}.yaml").write_text(printed)
+
+    for plugin in ("rules", "health", "webhook"):
+        file = shutil.copy(REPOSITORY / f"plugins/{plugin}/test.yaml", lab.folder)
+        assert len(passes(lab, file)) > 1

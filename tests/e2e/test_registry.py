@@ -1,0 +1,154 @@
+"""Plugins in a real OCI registry."""
+
+import json
+import shutil
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+
+from lab.process import tool
+from lab.registry import PASSWORD, USER, Registry
+from lab.rollout import document, pool
+from lab.runs import REPOSITORY
+
+COMPONENT = REPOSITORY / "host/builtin/webhook.wasm"
+DIGEST = f"sha256:{sha256(COMPONENT.read_bytes()).hexdigest()}"
+
+
+@pytest.fixture
+def registry(desk, tmp_path):
+    """The user is logged in, and has pulled nothing yet."""
+    shared, own = Path(desk.env["XDG_CACHE_HOME"]) / "noderoll", tmp_path / "cache/noderoll"
+    own.mkdir(parents=True)
+    (own / "compiled").symlink_to(shared / "compiled")
+    desk.env["XDG_CACHE_HOME"] = str(own.parent)
+    registry = Registry(tmp_path)
+    registry.log_in(tmp_path)
+    yield registry
+    registry.stop()
+
+
+@pytest.fixture
+def name(registry):
+    return f"{registry.address}/team/chat:v1"
+
+
+@pytest.fixture
+def pin(desk, name):
+    return desk.run(f"plugin push {COMPONENT} oci://{name}").expect(0).stdout.strip()
+
+
+def oras(desk, command):
+    return desk.run(f"{command} --plain-http", tool("oras")).expect(0).stdout
+
+
+def load(desk, source):
+    """Through a rollout file."""
+    plugins = {"chat": {"source": source}}
+    spec = {"hooks": [{"plugin": "chat"}], "plugins": plugins}
+    desk.write("rollout.json", json.dumps(document([pool("a")], spec)))
+    return desk.run("plan -f rollout.json")
+
+
+def test_oras_reads_what_was_pushed_as_a_wasm_artifact(desk, name, pin):
+    manifest = json.loads(oras(desk, f"manifest fetch {name}"))
+    config = json.loads(oras(desk, f"manifest fetch-config {name}"))
+    oras(desk, f"pull {name}")
+
+    assert pin == f"oci://{name}@{oras(desk, f'resolve {name}').strip()}"
+    assert manifest["mediaType"] == "application/vnd.oci.image.manifest.v1+json"
+    assert manifest["config"]["mediaType"] == "application/vnd.wasm.config.v0+json"
+    assert [(it["mediaType"], it["digest"]) for it in manifest["layers"]] == [
+        ("application/wasm", DIGEST)
+    ]
+    assert (config["architecture"], config["os"]) == ("wasm", "wasip2")
+    assert config["layerDigests"] == [DIGEST]
+    assert "noderoll:plugin/hook@1.0.0" in config["component"]["exports"]
+    assert (desk.folder / "plugin.wasm").read_bytes() == COMPONENT.read_bytes()
+    assert desk.run(f"plugin push {COMPONENT} oci://{name}").stdout.strip() == pin
+
+
+def test_what_oras_pushed_is_pulled_if_it_is_a_component(desk, name):
+    shutil.copy(COMPONENT, desk.folder / "a.wasm")
+    oras(desk, f"push {name} a.wasm")
+    assert desk.run(f"plugin pull oci://{name}").expect(1).says("not a WebAssembly artifact")
+
+    oras(desk, f"push {name} a.wasm:application/wasm")
+    desk.run(f"plugin pull oci://{name} --save b.wasm").expect(0)
+    assert (desk.folder / "b.wasm").read_bytes() == COMPONENT.read_bytes()
+
+
+def test_an_unpinned_source_is_refused_with_its_pin(desk, registry, name, pin):
+    run = load(desk, f"oci://{name}").expect(2)
+    assert run.says("spec.plugins.chat.source", "not pinned")
+    assert pin in run.stderr
+
+    registry.stop()
+    assert load(desk, f"oci://{name}").expect(2).says("not pinned", "could not be looked up")
+
+
+@pytest.mark.parametrize("part", ["manifest", "component"])
+def test_other_bytes_than_the_pinned_ones_are_neither_used_nor_kept(desk, registry, pin, part):
+    stored = registry.blob(pin.split("@")[1] if part == "manifest" else DIGEST)
+    right = stored.read_bytes()
+    # Both would still be valid.
+    wrong = right.replace(b"plugin.wasm", b"plugin.masw").replace(b"Idempotency", b"idempotency")
+    assert wrong != right
+    stored.write_bytes(wrong)
+
+    assert load(desk, pin).expect(2).says("does not match its digest")
+
+    stored.write_bytes(right)
+    assert desk.run(f"plugin inspect {pin}").expect(0).says(DIGEST)
+
+
+def test_a_damaged_cache_is_not_used(desk, registry, pin, tmp_path):
+    desk.run(f"plugin pull {pin}").expect(0)
+    kept = tmp_path / "cache/noderoll/pulled" / DIGEST.removeprefix("sha256:")
+    shutil.copy(REPOSITORY / "host/builtin/sim.wasm", kept)
+
+    assert desk.run(f"plugin inspect {pin}").expect(0).says(DIGEST)
+    assert kept.read_bytes() == COMPONENT.read_bytes()
+
+
+def test_credentials_come_from_docker_and_its_helpers(desk, registry, pin, tmp_path):
+    registry.log_in(tmp_path, password="wrong")
+    assert desk.run(f"plugin pull {pin}").expect(1).says("refused", "docker login")
+    config = tmp_path / ".docker/config.json"
+    config.unlink()
+    assert desk.run(f"plugin pull {pin}").expect(1).says("needs a login")
+    assert desk.run(f"plugin push {COMPONENT} {pin.split('@')[0]}").expect(1).says("needs a login")
+
+    config.write_text(json.dumps({"credHelpers": {registry.address: "lab"}}))
+    answer = json.dumps({"Username": USER, "Secret": PASSWORD})
+    desk.write("docker-credential-lab", f"#!/bin/sh\nread -r server\necho '{answer}'\n")
+    (desk.folder / "docker-credential-lab").chmod(0o755)
+    desk.run(f"plugin pull {pin}", PATH=str(desk.folder)).expect(0)
+
+
+def test_a_file_that_is_no_plugin_is_not_pushed(desk, name):
+    desk.write("notes.wasm", "notes")
+
+    assert desk.run(f"plugin push notes.wasm oci://{name}").expect(2).says("not a WebAssembly")
+    assert desk.run(f"plugin pull oci://{name}").expect(1).says("manifest unknown")
+
+
+def test_a_pulled_plugin_serves_a_rollout_offline(lab, desk, registry, name, pin):
+    assert desk.run(f"plugin pull oci://{name}").expect(0).stdout.strip() == pin
+    registry.stop()
+    lab.outdated_group("workers", 1)
+    chat = lab.serve(lambda _: (200, {}))
+    file = lab.rollout(
+        pool("workers"),
+        hooks=[{"plugin": "chat", "config": {"endpoint": "chat", "events": ["finished"]}}],
+        endpoints={"chat": {"url": chat.url}},
+        plugins={"chat": {"source": pin, "grants": {"chat": {"write": ["POST /"]}}}},
+    )
+
+    env = {"XDG_CACHE_HOME": desk.env["XDG_CACHE_HOME"]}
+    run = lab.start("apply", "-f", file, "--yes", env=env).expect(0)
+
+    lab.assert_rolled(launches=1)
+    assert [request.json["type"] for request in chat.requests] == ["finished"]
+    assert run.says(f"Plugin chat (hook; {pin}) may write chat: POST /")
