@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: Node
+metadata:
+  name: worker-1
+  uid: node-1
