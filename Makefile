@@ -8,16 +8,26 @@ SEEDS ?= 100000
 
 tools_dir := $(abspath $(TOOLS))
 lab_bin := $(tools_dir)/lab/bin
+node_bin := $(tools_dir)/node/bin
+python_templates := host/templates/python
+roles := provider policy validator hook
+# The plugin projects in examples/, by language.
+rust_examples := $(patsubst %/Cargo.toml,%,$(wildcard examples/*/Cargo.toml))
+python_examples := $(patsubst %/app.py,%,$(wildcard examples/*/app.py))
+js_examples := $(patsubst %/app.js,%,$(wildcard examples/*/app.js))
+bindings := $(abspath plugins/target/python-bindings)
 plugins_manifest := --manifest-path plugins/Cargo.toml
 # The dependencies stay as they are built for the tests.
 optimised_host := $(addprefix --config profile.dev.package.noderoll.,opt-level=2 codegen-units=16 debug=0 debug-assertions=false overflow-checks=true)
 
-.PHONY: test lab bench plugins lint lint-format lint-rust lint-python mutants soak tools lab-tools rust-tools
+.PHONY: test lab bench plugins examples node-modules mutants soak
+.PHONY: lint lint-format lint-rust lint-python lint-js tools lab-tools rust-tools node-tools
 
 test: plugins
 	cargo build --locked --bins --tests
 	cargo test --locked
 	cargo test --locked --workspace $(plugins_manifest)
+	$(MAKE) examples
 	$(MAKE) lab
 
 lab: lab-tools
@@ -35,7 +45,19 @@ bench: lab-tools
 plugins: rust-tools
 	plugins/build.sh "$(tools_dir)/rust"
 
-lint: lint-format lint-python lint-rust
+examples: tools node-modules
+	set -e; for project in $(rust_examples) $(python_examples) $(js_examples); do \
+		env -u RUSTC_WORKSPACE_WRAPPER PATH="$(tools_dir)/rust/bin:$(node_bin):$(lab_bin):$$PATH" \
+			CARGO_TARGET_DIR="$(abspath plugins/target/projects)" "$(abspath $(NODEROLL))" plugin build $$project; \
+	done
+
+node-modules: $(js_examples:%=%/node_modules/.package-lock.json)
+
+# npm writes this file last.
+%/node_modules/.package-lock.json: %/package-lock.json | node-tools
+	cd $* && PATH="$(node_bin):$$PATH" npm ci --ignore-scripts --no-audit --no-fund
+
+lint: lint-format lint-python lint-js lint-rust
 
 lint-format:
 	cargo fmt --all --check
@@ -47,9 +69,18 @@ lint-rust:
 
 lint-python: lab-tools
 	"$(lab_bin)/python" tests/mutants.py --check
-	cd tests && "$(lab_bin)/ruff" check
-	cd tests && "$(lab_bin)/ruff" format --check
-	cd tests && "$(lab_bin)/mypy" --strict mutants.py lab bench
+	cd tests && "$(lab_bin)/ruff" check . ../examples ../$(python_templates)
+	cd tests && "$(lab_bin)/ruff" format --check . ../examples ../$(python_templates)
+	cd tests && "$(lab_bin)/mypy" --strict mutants.py lab bench $(addprefix ../,$(wildcard $(rust_examples:%=%/*.py)))
+	rm -rf "$(bindings)"
+	"$(lab_bin)/componentize-py" --wit-path wit $(roles:%=--world %-plugin) bindings "$(bindings)"
+	set -e; cd tests; for project in $(roles:%=$(python_templates)/%) $(python_examples); do \
+		MYPYPATH="$(bindings):../$(python_templates)/any" "$(lab_bin)/mypy" --strict ../$$project; \
+	done
+	set -e; for project in $(python_examples); do diff $(python_templates)/any/noderoll.py $$project; done
+
+lint-js: node-modules
+	set -e; for project in $(js_examples); do PATH="$(node_bin):$$PATH" npm --prefix $$project run lint; done
 
 soak:
 	cargo run --locked $(optimised_host) --example soak -- $(SEEDS) $(ARGS)
@@ -57,7 +88,7 @@ soak:
 mutants: lab-tools
 	"$(lab_bin)/python" tests/mutants.py
 
-tools: lab-tools rust-tools
+tools: lab-tools rust-tools node-tools
 
-lab-tools rust-tools: %-tools:
+lab-tools rust-tools node-tools: %-tools:
 	@scripts/install-tools.sh $* "$(tools_dir)"

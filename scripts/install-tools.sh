@@ -1,8 +1,8 @@
 #!/bin/sh
-# Installs one set of pinned tools into TOOLS/lab or TOOLS/rust, unless it is there already.
+# Installs one set of pinned tools into TOOLS/lab, TOOLS/rust or TOOLS/node, unless it is there already.
 set -eu
 
-usage="usage: install-tools.sh lab|rust TOOLS"
+usage="usage: install-tools.sh lab|rust|node TOOLS"
 name=${1:?$usage}
 prefix=${2:?$usage}/$name
 requirements=$(dirname "$0")/../tests/requirements.txt
@@ -15,6 +15,10 @@ lab)
     ;;
 rust)
     packages="rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0"
+    pins=$packages
+    ;;
+node)
+    packages="nodejs=24.16.0"
     pins=$packages
     ;;
 *)
