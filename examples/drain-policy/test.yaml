@@ -48,7 +48,7 @@ cases:
       admit: {error: HTTP 503}
 
   - name: pods are treated by owner and annotation
-    objects: [node.yaml, pods.yaml]
+    objects: [node.yaml, pods.yaml, busy-pod.yaml]
     now: 2027-01-04T09:00:00Z
     expect:
       rank: 1
@@ -64,7 +64,7 @@ cases:
         shop/logs-1: none
 
   - name: a pod is no longer busy once its time has come
-    objects: [node.yaml, pods.yaml]
+    objects: [node.yaml, busy-pod.yaml]
     now: 2027-01-04T09:30:00Z
     expect:
       rule:

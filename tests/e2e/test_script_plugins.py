@@ -1,0 +1,97 @@
+"""The examples in Python and JavaScript, as `make examples` has built them.
+
+Compiling one is dear, so each has a single test, which is the first to load it.
+"""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import yaml
+
+from lab.examples import Example
+from lab.kube import NODES, pod_path
+from lab.runs import REPOSITORY
+
+COMPILE_TIMEOUT = 1200
+# A release build on many cores may be done before it has cause to say anything.
+LONGEST_SILENCE = 8
+BUSY_UNTIL = "example.com/busy-until"
+
+
+def run_own_cases(lab, project):
+    folder = REPOSITORY / "examples" / project
+    if not (folder / "plugin.wasm").is_file():
+        pytest.fail(f"{project} is not built: run `make examples`")
+    started = time.monotonic()
+    run = lab.start("plugin", "test", "-f", folder / "test.yaml")
+
+    assert run.wait(COMPILE_TIMEOUT) == 0
+    assert "compiling" in run.stderr or time.monotonic() - started < LONGEST_SILENCE
+    cases = yaml.safe_load((folder / "test.yaml").read_text())["cases"]
+    assert run.says(*(f"ok {case['name']}" for case in cases))
+
+
+def own_rollout(lab, project, **urls):
+    (lab.folder / "examples").mkdir()
+    example = Example(f"{project}/rollout", lab.folder, **urls)
+    component = f"examples/{project}/plugin.wasm"
+    (lab.folder / component).symlink_to(REPOSITORY / component)
+    return example
+
+
+def hours_from_now(hours):
+    return (datetime.now(UTC) + timedelta(hours=hours)).isoformat()
+
+
+def test_the_python_policy_waits_for_an_approved_change_and_then_for_a_busy_pod(lab):
+    lab.outdated_group("workers", 1)
+    lab.workloads.stateful_set("db", 1, annotations={BUSY_UNTIL: hours_from_now(2)})
+    run_own_cases(lab, "drain-policy")
+    change = {"id": "C1", "state": "draft", "start": hours_from_now(-1), "end": hours_from_now(2)}
+    calendar = lab.serve(lambda _: (200, {"changes": [change]}))
+    example = own_rollout(lab, "drain-policy", calendar=calendar.url)
+    example.spec["policies"][0]["config"]["recheckSeconds"] = 1
+
+    run = lab.start("apply", "-f", example.write(), "--yes", env={"CALENDAR_TOKEN": "token"})
+
+    run.until_it_says("waiting for policy drain-policy", "shop has no approved change")
+    assert lab.cordoned() == set()
+    change["state"] = "approved"
+
+    run.until_it_says("db-0 must wait: it is busy until")
+    assert len(lab.cordoned()) == 1
+    assert lab.evictions() == []
+    [pod] = lab.workloads.pods("db")
+    lab.kube.patch(pod_path(pod), {"metadata": {"annotations": {BUSY_UNTIL: None}}})
+
+    run.expect(0)
+    lab.assert_rolled(launches=1)
+    assert lab.evicted() == ["db-0"]
+    sent = {(it.method, it.path, it.headers["Authorization"]) for it in calendar.requests}
+    assert sent == {("GET", "/v1/services/shop/changes", "Bearer token")}
+
+
+def test_the_javascript_validator_keeps_the_old_node_until_the_new_one_is_scanned(lab):
+    lab.outdated_group("workers", 1)
+    lab.workloads.deployment("web", 1)
+    run_own_cases(lab, "security-scan")
+    scans = {}
+    scanner = lab.serve(lambda it: (200, scans[it.path]) if it.path in scans else (404, {}))
+    example = own_rollout(lab, "security-scan", scanner=scanner.url)
+
+    run = lab.start("apply", "-f", example.write(), "--yes", env={"SCANNER_TOKEN": "token"})
+
+    run.until_it_says("has not been scanned since it booted")
+    run.until("it has asked again", lambda: len(scanner.requests) > 1)
+    assert lab.cordoned() == set()
+    new = lab.fleet.machines[-1].node
+    scans[f"/v1/hosts/{new}/scan"] = {
+        "state": "complete",
+        "bootId": lab.kube.get(f"{NODES}/{new}")["status"]["nodeInfo"]["bootID"],
+        "findings": [{"id": "VULN-100", "severity": "low", "package": "curl"}],
+    }
+
+    run.expect(0)
+    lab.assert_rolled(launches=1)
+    assert {it.headers["Authorization"] for it in scanner.requests} == {"Bearer token"}
