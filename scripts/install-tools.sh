@@ -9,7 +9,7 @@ requirements=$(dirname "$0")/../tests/requirements.txt
 
 case $name in
 lab)
-    packages="kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 prometheus=2.34.0"
+    packages="kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 prometheus=2.34.0 oras=1.2.3"
     packages="$packages python=3.12.15 pip"
     pins="$packages $(cksum <"$requirements")"
     ;;
@@ -26,6 +26,28 @@ node)
     exit 2
     ;;
 esac
+
+# conda-forge has no OCI registry. This unpacks the system's package of one, which takes no root.
+install_registry() {
+    if found=$(command -v docker-registry || command -v registry); then
+        ln -s "$found" "$prefix/bin/docker-registry"
+        return
+    fi
+    if ! command -v apt-get >/dev/null; then
+        echo "error: the tests need the CNCF's distribution registry. Put \`registry\` on PATH and run this again." >&2
+        exit 1
+    fi
+    mkdir -p "$prefix/apt/lists/partial"
+    (
+        cd "$prefix/apt"
+        set -- -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)"
+        apt-get "$@" update
+        apt-get "$@" download docker-registry
+        dpkg-deb --extract docker-registry_*.deb .
+        mv usr/bin/docker-registry ../bin/
+    )
+    rm -r "$prefix/apt"
+}
 
 # The stamp holds the pins rather than a date, so that several checkouts can share one folder.
 stamp=$prefix/.installed
@@ -46,5 +68,6 @@ rm -rf "$prefix"
 if [ "$name" = lab ]; then
     "$prefix/bin/python" -m pip install --quiet --no-deps --no-compile --root-user-action=ignore \
         --requirement "$requirements"
+    install_registry
 fi
 echo "$pins" >"$stamp"

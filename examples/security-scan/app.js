@@ -96,7 +96,7 @@ function latestScan(host) {
   });
   if (status === 404) return undefined;
   if (status !== 200) throw error(errorKind(status), `the scanner answered HTTP ${status}`);
-  return JSON.parse(decodeUtf8(body));
+  return JSON.parse(new TextDecoder().decode(body));
 }
 
 /**
@@ -107,16 +107,6 @@ function errorKind(status) {
   if (status === 401 || status === 403) return "denied";
   if (status === 429) return "throttled";
   return status >= 500 ? "unavailable" : "other";
-}
-
-/**
- * QuickJS has no TextDecoder.
- * @param {Uint8Array} bytes
- * @returns {string}
- */
-function decodeUtf8(bytes) {
-  const escapes = Array.from(bytes, (byte) => `%${byte.toString(16).padStart(2, "0")}`);
-  return decodeURIComponent(escapes.join(""));
 }
 
 /**

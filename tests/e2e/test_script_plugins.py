@@ -1,9 +1,8 @@
-"""The examples in Python and JavaScript, as `make examples` has built them.
+"""Plugins in Python and JavaScript: the examples that `make examples` has built, and new projects.
 
-Compiling one is dear, so each has a single test, which is the first to load it.
+Compiling a component is dear, so each has a single test, which is the first to load it.
 """
 
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -14,8 +13,6 @@ from lab.kube import NODES, pod_path
 from lab.runs import REPOSITORY
 
 COMPILE_TIMEOUT = 1200
-# A release build on many cores may be done before it has cause to say anything.
-LONGEST_SILENCE = 8
 BUSY_UNTIL = "example.com/busy-until"
 
 
@@ -23,11 +20,11 @@ def run_own_cases(lab, project):
     folder = REPOSITORY / "examples" / project
     if not (folder / "plugin.wasm").is_file():
         pytest.fail(f"{project} is not built: run `make examples`")
-    started = time.monotonic()
-    run = lab.start("plugin", "test", "-f", folder / "test.yaml")
+    # With many threads it could be done before it has cause to say anything.
+    run = lab.start("plugin", "test", "-f", folder / "test.yaml", env={"RAYON_NUM_THREADS": "2"})
 
     assert run.wait(COMPILE_TIMEOUT) == 0
-    assert "compiling" in run.stderr or time.monotonic() - started < LONGEST_SILENCE
+    assert "compiling" in run.stderr
     cases = yaml.safe_load((folder / "test.yaml").read_text())["cases"]
     assert run.says(*(f"ok {case['name']}" for case in cases))
 
@@ -95,3 +92,45 @@ def test_the_javascript_validator_keeps_the_old_node_until_the_new_one_is_scanne
     run.expect(0)
     lab.assert_rolled(launches=1)
     assert {it.headers["Authorization"] for it in scanner.requests} == {"Bearer token"}
+
+
+ROLES = ["provider", "policy", "validator", "hook"]
+ALL_ROLES_WORLD = "package local:plugin; world plugin {{ {} }}"
+ALL_ROLES_APP = """
+import json
+import hook, policy, provider, validator
+
+Provider, Validator, Hook = provider.Provider, validator.Validator, hook.Hook
+
+class About(provider.About):
+    def needs(self, usage):
+        return globals()[json.loads(usage)["role"]].About().needs(usage)
+
+class Policy(policy.Policy):
+    def rank(self, config, context):
+        return json.loads(context)["no such key"]
+"""
+
+
+def test_new_python_projects_pass_and_an_exception_is_shown(desk):
+    """The four projects are built as one component, which saves three compilations."""
+    desk.install_toolchains()
+    for role in ROLES:
+        desk.run(f"plugin new {role} {role} --lang python").expect(0)
+        (desk.folder / role / "app.py").rename(desk.folder / f"provider/{role}.py")
+        assert f"/{role}-plugin@1.0.0;" in (desk.folder / role / "wit/world.wit").read_text()
+    worlds = " ".join(f"include noderoll:plugin/{role}-plugin@1.0.0;" for role in ROLES)
+    desk.write("provider/wit/world.wit", ALL_ROLES_WORLD.format(worlds))
+    desk.write("provider/app.py", ALL_ROLES_APP)
+    desk.run("plugin build provider").expect(0)
+
+    for role in ROLES:
+        desk.enter(role)
+        if role != "provider":
+            (desk.folder / "plugin.wasm").symlink_to("../provider/plugin.wasm")
+        desk.run("plugin test").expect(0)
+        desk.enter("..")
+
+    desk.edit("policy/test.yaml", "admit: pass", "rank: 0")
+    run = desk.run("plugin test -f policy/test.yaml").expect(1)
+    assert run.says("crashed", 'app.py", line', "in rank", "KeyError: 'no such key'")

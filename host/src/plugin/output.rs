@@ -8,6 +8,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use itertools::Itertools;
 use tokio::io::AsyncWrite;
 use wasmtime_wasi::{
     cli::{IsTerminal, StdoutStream},
@@ -22,7 +23,7 @@ use super::{
 
 /// What a message costs at the least, so that a flood of empty ones ends too.
 const MIN_COST: usize = 32;
-const KEPT_BYTES: usize = 600;
+const KEPT_BYTES: usize = 900;
 
 #[derive(Clone)]
 pub struct Output(Arc<Mutex<Log>>);
@@ -60,7 +61,7 @@ impl Output {
     /// What a plugin that crashed said about it, if anything.
     pub fn last_words(&self) -> Option<String> {
         let log = self.lock();
-        let printed = printable(&String::from_utf8_lossy(&log.stderr_tail));
+        let printed = printable(&String::from_utf8_lossy(&log.stderr_tail).split_whitespace().join(" "));
         if printed.is_empty() { log.last_warning.clone() } else { Some(printed) }
     }
 

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     egress::Licence,
-    model::{Bounds, CloudWrite, Finding, Inventory, Operation, Progress, revision_of},
+    model::{Bounds, CloudWrite, Fault, Finding, Inventory, Operation, Progress, revision_of},
     runner::{PluginResult, Provider},
     spec::Pool,
 };
@@ -98,7 +98,11 @@ impl Provider for BoundProvider {
             let plugin = ProviderPlugin::new(&mut store, &instance)?;
             plugin.noderoll_plugin_provider().call_preflight(store, pool).await
         });
-        listing::findings(found.await.map_err(|error| self.guest.sign(error))?)
+        let found = match found.await {
+            Err(error) if error.kind == Fault::Unsupported => Vec::new(),
+            found => found.map_err(|error| self.guest.sign(error))?,
+        };
+        listing::findings(found)
             .map_err(|how| self.guest.broke_contract(how))
     }
 
