@@ -93,7 +93,7 @@ def test_other_bytes_than_the_pinned_ones_are_neither_used_nor_kept(desk, regist
     stored = registry.blob(pin.split("@")[1] if part == "manifest" else DIGEST)
     right = stored.read_bytes()
     # Both would still be valid.
-    wrong = right.replace(b"plugin.wasm", b"plugin.masw").replace(b"Idempotency", b"idempotency")
+    wrong = right.replace(b"plugin.wasm", b"plugin.masw").replace(b"processed-by", b"processed-BY")
     assert wrong != right
     stored.write_bytes(wrong)
 

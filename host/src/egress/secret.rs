@@ -17,6 +17,7 @@ use tokio::{
 use crate::spec::{Secret, Setting};
 
 const MAX_SIZE: u64 = 1 << 20;
+const REFRESH_MARGIN: Duration = Duration::from_secs(5 * 60);
 
 pub struct Source {
     setting: Setting,
@@ -69,6 +70,12 @@ impl Source {
         *kept = Some((secret.clone(), started));
         Ok(secret)
     }
+}
+
+/// When to fetch a credential again. One with little time left gets half of it, lest each request fetch it.
+pub fn refresh_time(expiry: SystemTime) -> SystemTime {
+    let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
+    expiry - REFRESH_MARGIN.min(left / 2)
 }
 
 pub async fn read_file(path: &Path) -> Result<Vec<u8>, String> {

@@ -1,6 +1,6 @@
 //! The user's AWS settings and credentials, found as the AWS tools find them, and only when needed.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use aws_config::{BehaviorVersion, Region, SdkConfig, default_provider::region::DefaultRegionChain};
 use aws_credential_types::{
@@ -11,12 +11,11 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::service::check_region;
 use crate::{
-    egress::{denied, root_cause},
+    egress::{secret::refresh_time, denied, root_cause},
     model::{Fault, PluginError},
     runner::PluginResult,
 };
 
-const REFRESH_MARGIN: Duration = Duration::from_secs(5 * 60);
 const NO_REGION: &str = "no AWS region is set: give the plugin a `region`, or set AWS_REGION";
 const NO_CREDENTIALS: &str =
     "no AWS credentials were found: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
@@ -79,12 +78,6 @@ impl Account {
 
 fn has_passed(time: Option<SystemTime>) -> bool {
     time.is_some_and(|time| time <= SystemTime::now())
-}
-
-/// Credentials with little time left get half of it, lest each request fetch them again.
-fn refresh_time(expiry: SystemTime) -> SystemTime {
-    let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
-    expiry - REFRESH_MARGIN.min(left / 2)
 }
 
 fn explain(error: &CredentialsError) -> String {

@@ -1,9 +1,6 @@
 //! The Azure identity that the environment names. One that fails never gives way to another.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use azure_core::credentials::{AccessToken, TokenCredential};
@@ -15,9 +12,8 @@ use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 use url::Url;
 
 use super::{Issuer, Token};
-use crate::egress::{request::quoted, root_cause};
+use crate::egress::{request::quoted, root_cause, secret::refresh_time};
 
-const REFRESH_MARGIN: Duration = Duration::from_secs(5 * 60);
 /// The variable by which Azure's own SDKs are told which credential to use.
 const CHOICE: &str = "AZURE_TOKEN_CREDENTIALS";
 
@@ -108,9 +104,6 @@ fn bearing(token: &AccessToken) -> Result<Token, String> {
     let value = HeaderValue::try_from(format!("Bearer {}", token.token.secret()));
     let mut value = value.map_err(|_| "the token is not one line of text")?;
     value.set_sensitive(true);
-    let now = SystemTime::now();
-    let left = SystemTime::from(token.expires_on).duration_since(now).unwrap_or_default();
-    // A token with little time left gets half of it, lest each request fetch it again.
-    let refresh_at = now + (left - REFRESH_MARGIN.min(left / 2));
+    let refresh_at = refresh_time(token.expires_on.into());
     Ok(Token { headers: HeaderMap::from_iter([(AUTHORIZATION, value)]), refresh_at })
 }
