@@ -27,7 +27,7 @@ test: plugins
 	cargo build --locked --bins --tests
 	cargo test --locked
 	cargo test --locked --workspace $(plugins_manifest)
-	$(MAKE) examples
+	$(MAKE) --jobs=2 examples
 	$(MAKE) lab
 
 lab: lab-tools
@@ -45,11 +45,12 @@ bench: lab-tools
 plugins: rust-tools
 	plugins/build.sh "$(tools_dir)/rust"
 
-examples: tools node-modules
-	set -e; for project in $(rust_examples) $(python_examples) $(js_examples); do \
-		env -u RUSTC_WORKSPACE_WRAPPER PATH="$(tools_dir)/rust/bin:$(node_bin):$(lab_bin):$$PATH" \
-			CARGO_TARGET_DIR="$(abspath plugins/target/projects)" "$(abspath $(NODEROLL))" plugin build $$project; \
-	done
+examples: $(rust_examples) $(python_examples) $(js_examples)
+
+# The built-ins' folder has the macros compiled already. The flag keeps the crates of the two builds apart.
+$(rust_examples) $(python_examples) $(js_examples): tools node-modules
+	PATH="$(tools_dir)/rust/bin:$(node_bin):$(lab_bin):$$PATH" RUSTFLAGS=--cfg=project \
+		CARGO_TARGET_DIR="$(abspath plugins/target/wasm)" "$(abspath $(NODEROLL))" plugin build $@
 
 node-modules: $(js_examples:%=%/node_modules/.package-lock.json)
 
@@ -62,10 +63,14 @@ lint: lint-format lint-python lint-js lint-rust
 lint-format:
 	cargo fmt --all --check
 	cargo fmt --all --check $(plugins_manifest)
+	rustfmt --check --edition 2024 $(rust_examples:%=%/src/lib.rs) $(roles:%=host/templates/rust/%/src/lib.rs)
 
 lint-rust:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked --workspace --all-targets $(plugins_manifest) -- -D warnings
+	set -e; for project in $(rust_examples); do \
+		cargo clippy --locked --manifest-path $$project/Cargo.toml --target-dir plugins/target -- -D warnings; \
+	done
 
 lint-python: lab-tools
 	"$(lab_bin)/python" tests/mutants.py --check

@@ -103,7 +103,8 @@ def test_inspect_goes_by_the_pool_and_blames_a_bad_config(desk):
         return json.loads(run.expect(0).stdout)["grants"]["aws/autoscaling"]["write"]
 
     assert "CreateAutoScalingGroup" not in actions("{maxSurge: 2}")
-    assert "CreateAutoScalingGroup" in actions("{strategy: swap, target: {launchTemplate: {name: a}}}")
+    swap = "{strategy: swap, target: {launchTemplate: {name: a, version: 2}}}"
+    assert "CreateAutoScalingGroup" in actions(swap)
     assert desk.run("plugin inspect sim --config '{groups: 1}'").expect(2).says("config.groups")
 
 

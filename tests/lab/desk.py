@@ -26,14 +26,15 @@ class Desk:
         }
 
     def install_toolchains(self) -> None:
-        """Crates come as they do for the project itself, and are compiled once for all tests."""
+        """Rust is built as `make examples` builds it, which has compiled the dependencies."""
         tools = [LAB_TOOLS.parent / "rust/bin", LAB_TOOLS / "bin", os.defpath]
         self.env = {
-            **{key: value for key, value in os.environ.items() if not key.startswith("RUSTC")},
+            **os.environ,
             **self.env,
             "PATH": os.pathsep.join(map(str, tools)),
             "CARGO_HOME": os.environ.get("CARGO_HOME", str(Path.home() / ".cargo")),
-            "CARGO_TARGET_DIR": str(REPOSITORY / "plugins/target/projects"),
+            "CARGO_TARGET_DIR": str(REPOSITORY / "plugins/target/wasm"),
+            "RUSTFLAGS": "--cfg=project",
         }
 
     def run(self, command: str, program: Path = BINARY, **env: str) -> Run:

@@ -102,8 +102,7 @@ impl Provider for BoundProvider {
             Err(error) if error.kind == Fault::Unsupported => Vec::new(),
             found => found.map_err(|error| self.guest.sign(error))?,
         };
-        listing::findings(found)
-            .map_err(|how| self.guest.broke_contract(how))
+        listing::findings(found).map_err(|how| self.guest.broke_contract(how))
     }
 
     async fn write(&self, group: &str, write: &CloudWrite, operation: &Operation) -> PluginResult<Progress> {

@@ -79,7 +79,8 @@ impl Sandbox {
         tracing::debug!(size, digest, "loading {origin}");
         let linker = self.linker.clone();
         let work = off_thread(move || compile(&linker, &bytes));
-        let doing = format!("compiling {origin} ({:.1}); later runs will find it in the cache", BinaryBytes(size as u64));
+        let doing =
+            format!("compiling {origin} ({:.1}); later runs will find it in the cache", BinaryBytes(size as u64));
         let code = if let Origin::Source(_) = origin { self.patiently(doing, work).await } else { work.await }?;
         compiled.insert(digest.clone(), code.clone());
         Ok(Compiled { code, digest, size })

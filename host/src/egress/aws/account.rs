@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::service::check_region;
 use crate::{
-    egress::{secret::refresh_time, denied, root_cause},
+    egress::{denied, root_cause, secret::refresh_time},
     model::{Fault, PluginError},
     runner::PluginResult,
 };
