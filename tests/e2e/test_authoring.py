@@ -50,6 +50,21 @@ def test_a_new_rust_project_builds_and_passes(desk, role):
         assert demo.expect(0).says(f"Plugin my-{role}", "up-to-date, with 4 rolled")
 
 
+def test_a_panic_is_shown_with_the_functions_that_it_came_through(desk):
+    desk.install_toolchains()
+    desk.run("plugin new validator crasher").expect(0)
+    desk.enter("crasher")
+    desk.edit("src/lib.rs", "return Ok(Verdict::Pass);", "return first_of(&[]);")
+    helper = "fn first_of(all: &[Verdict]) -> Result<Verdict> { Ok(all[0].clone()) }\n"
+    desk.edit("src/lib.rs", "impl Plugin", f"{helper}impl Plugin")
+
+    desk.run("plugin build --debug").expect(0)
+
+    run = desk.run("plugin test").expect(1)
+    assert re.search(r"panicked at src/lib.rs:\d+:\d+: index out of bounds", run.stdout)
+    assert re.search(r"backtrace: crasher::first_of < <crasher::Labelled as .*>::check", run.stdout)
+
+
 @pytest.mark.parametrize(
     ("lang", "remedy"), [("rust", "rustup target add"), ("python", "pip install")]
 )
@@ -144,6 +159,7 @@ def test_each_wrong_answer_fails_its_case(desk):
 def test_a_mistake_in_a_case_is_shown_at_its_field(desk):
     for field, case in {
         "cases[0].expect": {"expect": {}},
+        "cases[0].expect.admit": {"expect": {"admit": "pas"}},
         "cases[0].node": {"node": "b", "expect": {"rank": 0}},
         "cases[0].objects[0]": {"objects": ["gone.yaml"], "expect": {"rank": 0}},
         "cases[0].config.pods": {"config": {"pods": 1}, "expect": {"rank": 0}},

@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import signal
 from collections import defaultdict
 
 import pytest
 
+from lab.aws.faults import Pause
 from lab.azure.descriptions import ubuntu
 from lab.gcp import REGIONAL
 from lab.gcp.scene import NEW
@@ -56,6 +58,27 @@ def test_aws_with_a_target_for_its_own_group(lab):
     workers = lab.group("workers", 0)
 
     passes(lab, lab.rollout(pool("workers", target=workers.publish())), "update-group")
+
+
+def test_cut_short_it_releases_its_hold_and_names_what_it_has_left(lab):
+    workers = lab.group("workers", 1, bounds=(1, 1))
+    removal = lab.aws.inject(Pause("TerminateInstanceInAutoScalingGroup"))
+    run = lab.start("plugin", "test", "-f", lab.rollout(pool("workers")), "--yes")
+    run.until("it removes a machine", lambda: removal.held)
+    assert workers.suspended() == {"AZRebalance"}
+
+    run.send(signal.SIGINT)
+
+    added = [machine.id for machine in workers.machines()[1:]]
+    assert run.expect(1).says("it had workers (size 1", "now it has workers (size 3", *added)
+    assert workers.suspended() == set()
+
+
+def test_a_control_plane_is_not_tried(lab):
+    file = lab.rollout(pool("masters", role="control-plane"))
+
+    assert lab.start("plugin", "test", "-f", file, "--yes").expect(2).says("not for a control")
+    assert lab.aws.calls == []
 
 
 def test_without_a_terminal_or_yes_nothing_is_sent(lab):

@@ -60,7 +60,7 @@ pub struct ClusterFlags {
 pub struct AuditFlag {
     /// Add a line of JSON to this file for each request of a plugin, sent or refused
     #[arg(long, value_name = "FILE")]
-    audit_log: Option<PathBuf>,
+    pub audit_log: Option<PathBuf>,
 }
 
 pub struct Setup {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::exit::{Code, Exit};
-use crate::spec::printable;
+use crate::{plugin::is_unprintable, spec::printable};
 
 const LONGEST_LINE: usize = 4000;
 
@@ -33,11 +33,17 @@ pub fn tell(text: &str) {
 }
 
 pub fn print_json(value: &impl Serialize) {
-    print(&serde_json::to_string_pretty(value).expect("results have string keys alone"));
+    print(&escaped(&serde_json::to_string_pretty(value).expect("results have string keys alone")));
 }
 
 pub fn print_json_line(value: &impl Serialize) {
-    print(&serde_json::to_string(value).expect("events have string keys alone"));
+    print(&escaped(&serde_json::to_string(value).expect("events have string keys alone")));
+}
+
+/// serde_json escapes only the first 32 of the characters that could steer a terminal.
+fn escaped(json: &str) -> String {
+    let escape = |c: char| if c > '~' && is_unprintable(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    json.chars().map(escape).collect()
 }
 
 pub fn require_someone_to_ask(command: &str) -> Result<(), Exit> {
@@ -67,4 +73,15 @@ pub fn stop_requested() -> io::Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn json_keeps_its_meaning_and_steers_no_terminal() {
+        let value = serde_json::json!({"é": "\u{1b}\u{7f}\u{9b}\u{202e}"});
+        let printed = super::escaped(&value.to_string());
+        assert_eq!(printed, r#"{"é":"\u001b\u007f\u009b\u202e"}"#);
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&printed).unwrap(), value);
+    }
 }

@@ -84,8 +84,8 @@ pub fn read_object(object: serde_json::Value) -> serde_json::Result<Option<Objec
         Some("Node") => read::<Node>(object),
         Some("Pod") => read::<Pod>(object),
         Some("DaemonSet") => read::<DaemonSet>(object),
-        Some(_) => Ok(None),
-        None => Err(serde::de::Error::missing_field("kind")),
+        Some(_) if object["apiVersion"].is_string() => Ok(None),
+        _ => Err(serde::de::Error::custom("it has no `apiVersion` and `kind`")),
     }
 }
 

@@ -15,6 +15,8 @@ use crate::{
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Anything shorter might well occur in a reply by chance.
+const SHORTEST_SECRET: usize = 8;
 
 /// Says where an endpoint is. The URL may be a secret.
 #[async_trait]
@@ -67,11 +69,13 @@ impl Remote {
     async fn send_once(&self, attempt: &Attempt<'_>, mut request: http::Request<Bytes>) -> PluginResult<Response> {
         let url = join(self.locator.url().await?, request.uri()).map_err(denied)?;
         let client = self.client.get_or_try_init(|| self.build_client(&url)).await?;
-        if let Some(signer) = &self.signer {
-            let proof = signer.sign(&url, &request).await?;
-            request.headers_mut().extend(proof);
-        }
-        attempt.send(&Wire { client, url }, request).await
+        let proof = match &self.signer {
+            Some(signer) => signer.sign(&url, &request).await?,
+            None => HeaderMap::new(),
+        };
+        request.headers_mut().extend(proof.clone());
+        let response = attempt.send(&Wire { client, url }, request).await?;
+        Ok(if response.status().is_success() { response } else { response.map(|body| without_secrets(body, &proof)) })
     }
 
     async fn build_client(&self, url: &Url) -> PluginResult<reqwest::Client> {
@@ -89,6 +93,16 @@ impl Remote {
         }
         let client = self.tls.apply(builder).await?.build();
         client.map_err(|error| denied(format!("cannot set up TLS: {}", root_cause(&error))))
+    }
+}
+
+/// A server that refuses a credential may quote it, and a plugin then quotes the server.
+fn without_secrets(body: Bytes, proof: &HeaderMap) -> Bytes {
+    let values = proof.values().filter(|value| value.is_sensitive()).filter_map(|value| value.to_str().ok());
+    let secrets = values.map(|value| value.trim_start_matches("Bearer ")).filter(|it| it.len() >= SHORTEST_SECRET);
+    match str::from_utf8(&body) {
+        Ok(text) => secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "REDACTED")).into(),
+        Err(_) => body,
     }
 }
 

@@ -29,3 +29,4 @@ pub use loaded::{Description, Loaded, Need};
 pub use roles::Configured;
 pub use sandbox::Sandbox;
 pub use source::{Origin, builtin_names};
+pub use text::is_unprintable;

@@ -46,7 +46,7 @@ impl Output {
     pub fn log(&self, level: Level, message: &str) -> Result<(), Limit> {
         let log = &mut *self.lock();
         log.allowance.spend(message.len().max(MIN_COST))?;
-        let (plugin, message) = (&log.plugin, printable(message));
+        let (plugin, message) = (&log.plugin, printable(&message.replace('\n', " ")));
         match level {
             Level::Debug => tracing::debug!(plugin, "{message}"),
             Level::Info => tracing::info!(plugin, "{message}"),

@@ -21,11 +21,14 @@ pub struct Args {
     /// The project, which has a Cargo.toml, an app.py or an app.js
     #[arg(value_name = "FOLDER", default_value = ".")]
     dir: PathBuf,
+    /// For Rust: leave the plugin's own code unoptimised, so that a backtrace names each of its functions
+    #[arg(long)]
+    debug: bool,
 }
 
-pub fn run(Args { dir }: &Args) -> Result<(), Exit> {
+pub fn run(Args { dir, debug }: &Args) -> Result<(), Exit> {
     match ["Cargo.toml", "app.py", "app.js"].map(|name| dir.join(name).is_file()) {
-        [true, ..] => rust(dir)?,
+        [true, ..] => rust(dir, *debug)?,
         [_, true, _] => python(dir)?,
         [.., true] => javascript(dir)?,
         _ => {
@@ -51,7 +54,7 @@ fn javascript(dir: &Path) -> Result<(), Exit> {
     run_tool(&mut command, dir, "install Node.js, and run `npm install --save-dev @bytecodealliance/jco`").map(drop)
 }
 
-fn rust(dir: &Path) -> Result<(), Exit> {
+fn rust(dir: &Path, debug: bool) -> Result<(), Exit> {
     let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
     let library = run_tool(rustc.args(["--print", "target-libdir", "--target", TARGET]), dir, GET_RUST)?;
     if !Path::new(library.trim()).is_dir() {
@@ -59,7 +62,8 @@ fn rust(dir: &Path) -> Result<(), Exit> {
         return Err(exit.hint(format!("run `rustup target add {TARGET}`")));
     }
     let mut cargo = Command::new("cargo");
-    cargo.args(["build", "--release", "--target", TARGET, "--message-format=json-render-diagnostics"]);
+    cargo.args(["rustc", "--lib", "--release", "--target", TARGET, "--message-format=json-render-diagnostics"]);
+    cargo.args(debug.then_some(["--", "-Copt-level=0"]).into_iter().flatten());
     // This linker comes with Rust, and wraps the module that it links in a component.
     cargo.env("CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_LINKER", "wasm-component-ld");
     let messages = run_tool(&mut cargo, dir, GET_RUST)?;

@@ -100,7 +100,7 @@ fn text(about: &Description, grants: Option<&Grants>) -> String {
     let facts = [
         ("name", format!("{} {}", about.name, about.version)),
         ("summary", about.summary.clone()),
-        ("digest", format!("{} ({:.1})", about.digest, BinaryBytes(about.size as u64))),
+        ("digest", format!("{} (of the component, {:.1})", about.digest, BinaryBytes(about.size as u64))),
         ("roles", about.roles.iter().join(", ")),
         ("exports", interfaces(&about.exports)),
         ("imports", interfaces(&about.imports)),

@@ -96,5 +96,8 @@ fn name(text: &str) -> Result<String, &'static str> {
     if builtin_names().any(|name| name == text) {
         return Err("a built-in plugin has this name");
     }
+    if ["noderoll-sdk", "schemars", "serde", "serde-json"].contains(&text) {
+        return Err("a crate that the project uses has this name");
+    }
     Ok(text.to_owned())
 }

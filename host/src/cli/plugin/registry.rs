@@ -18,7 +18,7 @@ pub struct PushArgs {
     /// The component
     file: PathBuf,
     /// Where to, as oci://REGISTRY/REPOSITORY:TAG
-    #[arg(value_parser = reference)]
+    #[arg(value_parser = tagged)]
     to: Reference,
 }
 
@@ -33,9 +33,6 @@ pub struct PullArgs {
 }
 
 pub async fn push(PushArgs { file, to }: PushArgs) -> Result<(), Exit> {
-    if to.digest().is_some() {
-        return Err(Exit::new(Code::BadInput, "a push makes its own digest").advise("name only a tag"));
-    }
     let origin = Origin::Source(Source::File(file));
     let artifact = sandbox().pack(&origin).await.map_err(|flaw| refuse(Code::BadInput, &origin, flaw))?;
     let pin = artifact.push(&to).await.map_err(|flaw| refuse(Code::Failed, &Source::Registry(to), flaw))?;
@@ -59,4 +56,10 @@ fn reference(text: &str) -> Result<Reference, String> {
         Source::Registry(reference) => Ok(reference),
         Source::File(_) => Err("it must begin with oci://".to_owned()),
     }
+}
+
+fn tagged(text: &str) -> Result<Reference, String> {
+    let reference = reference(text)?;
+    let has_only_a_tag = reference.tag().is_some_and(|tag| text.ends_with(&format!(":{tag}")));
+    if has_only_a_tag { Ok(reference) } else { Err("it must end with a tag, such as `:v1`".to_owned()) }
 }

@@ -10,6 +10,9 @@ use crate::{
     runner::PluginResult,
 };
 
+const KINDS: [&str; 12] =
+    ["pass", "wait", "fail", "leave", "evict", "handled", "let-finish", "refuse", "done", "pending", "none", "error"];
+
 /// It is written as `KIND`, `{KIND: WORDS}` or `{evict: ORDER}`. A rank is a kind of its own.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(try_from = "Value")]
@@ -36,18 +39,21 @@ impl Answer {
 }
 
 impl TryFrom<Value> for Answer {
-    type Error = &'static str;
+    type Error = String;
 
     fn try_from(written: Value) -> Result<Self, Self::Error> {
         let only_entry = written.as_object().filter(|map| map.len() == 1).and_then(|map| map.iter().next());
         match (&written, only_entry) {
+            (Value::String(kind), _) | (_, Some((kind, _))) if !KINDS.contains(&kind.as_str()) => {
+                Err(format!("`{kind}` is no answer; the answers are {}", KINDS.join(", ")))
+            }
             (Value::String(kind), _) => Ok(Self::new(kind, "")),
             (Value::Number(rank), _) => Ok(Self::new(rank, "")),
             (_, Some((kind, Value::String(words)))) => Ok(Self::new(kind, words)),
             (_, Some((kind, order))) if kind == "evict" && order.is_i64() => {
                 Ok(Self { order: order.as_i64(), ..Self::new(kind, "") })
             }
-            _ => Err("expected an answer, such as `pass`, `{wait: WORDS}` or `{evict: 2}`"),
+            _ => Err("expected an answer, such as `pass`, `{wait: WORDS}` or `{evict: 2}`".to_owned()),
         }
     }
 }

@@ -5,14 +5,15 @@ use std::{
     time::Duration,
 };
 
+use itertools::Itertools;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::Saboteur;
 use crate::{
     model::{
-        CloudWrite, Fault, Group, Instance, InstanceId, InstanceState, Inventory, NodeRef, Operation, PluginError,
-        Progress,
+        CloudWrite, Fault, Group, GroupId, Instance, InstanceId, InstanceState, Inventory, NodeRef, Operation,
+        PluginError, Progress,
     },
     runner::{PluginResult, Provider},
 };
@@ -33,11 +34,15 @@ pub struct Bench<'a> {
     pub timeout: Duration,
     /// The node that each ID has been seen with.
     nodes: HashMap<InstanceId, NodeRef>,
+    /// The instances that nobody has asked to remove.
+    pub kept: BTreeSet<InstanceId>,
+    /// The group that may be held, and the memo that undoes that.
+    pub hold: Option<(GroupId, Option<String>)>,
 }
 
 impl<'a> Bench<'a> {
     pub fn new(provider: &'a dyn Provider, saboteur: &'a Saboteur, timeout: Duration) -> Self {
-        Self { provider, saboteur, timeout, nodes: HashMap::new() }
+        Self { provider, saboteur, timeout, nodes: HashMap::new(), kept: BTreeSet::new(), hold: None }
     }
 
     /// Every listing is held to the earlier ones.
@@ -58,7 +63,11 @@ impl<'a> Bench<'a> {
                 ));
             }
         }
-        Ok(inventory)
+        let staying: BTreeSet<_> = inventory.groups.iter().flat_map(staying).collect();
+        match self.kept.difference(&staying).map(|id| format!("`{id}`")).join(", ") {
+            lost if lost.is_empty() => Ok(inventory),
+            lost => Err(format!("{lost} went without being named, or the listing misses a page")),
+        }
     }
 
     pub async fn group(&mut self, id: &str) -> Checked<Group> {
@@ -95,6 +104,9 @@ impl<'a> Bench<'a> {
     /// The reply to its first write is lost, and once it is done it is repeated as after a crash. Gives its last memo.
     pub async fn operate(&mut self, group: &str, write: &CloudWrite) -> Checked<Option<String>> {
         let mut operation = Operation { id: Uuid::new_v4(), memo: None };
+        if let CloudWrite::Remove { instance, .. } = write {
+            self.kept.remove(instance);
+        }
         self.saboteur.state().loses_a_reply = true;
         let outcome = self.finish(group, write, &mut operation).await;
         let was_lost = !std::mem::take(&mut self.saboteur.state().loses_a_reply);
@@ -108,6 +120,18 @@ impl<'a> Bench<'a> {
             }
             _ => Ok(operation.memo),
         }
+    }
+
+    /// A removal that comes long after its instance has gone, when another machine may have that one's name.
+    pub async fn remove_again(&mut self, group: &Group, instance: &str) -> Checked {
+        let write = &CloudWrite::Remove { instance: instance.to_owned(), shrink: true };
+        let outcome =
+            self.finish_and_let_show(&group.id, write, &mut Operation { id: Uuid::new_v4(), memo: None }).await?;
+        if let Some(error) = outcome.err().filter(|error| !finds_it_done(write, error)) {
+            return Err(format!("`remove-instance` {}; it must answer `not-found`", answered(&error)));
+        }
+        let size = self.group(&group.id).await?.size;
+        if size == group.size { Ok(()) } else { Err(format!("the size went from {} to {size}", group.size)) }
     }
 
     /// A write that must answer `conflict` and change nothing.
@@ -127,7 +151,7 @@ impl<'a> Bench<'a> {
 
     /// For a call that should have no effect: if it writes, the listing gets the time to show what came of that.
     async fn finish_and_let_show(
-        &self,
+        &mut self,
         group: &str,
         write: &CloudWrite,
         operation: &mut Operation,
@@ -140,13 +164,22 @@ impl<'a> Bench<'a> {
         outcome
     }
 
-    async fn finish(&self, group: &str, write: &CloudWrite, operation: &mut Operation) -> Checked<PluginResult<()>> {
+    pub async fn finish(
+        &mut self,
+        group: &str,
+        write: &CloudWrite,
+        operation: &mut Operation,
+    ) -> Checked<PluginResult<()>> {
         let mut pace = Pace::new(self.timeout);
         loop {
             let writes = self.writes();
             let outcome = self.provider.write(group, write, operation).await;
             if matches!(write, CloudWrite::Hold { .. }) && operation.memo.is_none() && self.writes() > writes {
                 return Err("`hold` changed the group before it had returned a memo of how to undo that".to_owned());
+            }
+            if matches!(write, CloudWrite::Remove { .. }) && self.writes() > writes {
+                // If it has taken another instance, each repetition would take one more.
+                self.list().await?;
             }
             match outcome {
                 Ok(Progress::Done) => return Ok(Ok(())),
@@ -156,6 +189,9 @@ impl<'a> Bench<'a> {
                 }
                 Ok(Progress::Pending { later, memo }) => {
                     operation.memo = memo.or(operation.memo.take());
+                    if matches!(write, CloudWrite::Hold { .. }) {
+                        self.hold = Some((group.to_owned(), operation.memo.clone()));
+                    }
                     sleep(later.retry_after).await;
                 }
                 Err(error) if pace.bears(&error).await => {}

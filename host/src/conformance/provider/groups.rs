@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::bench::{Bench, Checked, LAG, staying};
-use crate::model::{Bounds, CloudWrite, Finding, Group};
+use super::bench::{Bench, Checked, LAG, answered, staying};
+use crate::model::{Bounds, CloudWrite, Finding, Group, Operation};
 
 impl Bench<'_> {
     pub async fn updates_the_group(&mut self, group: &mut Group) -> Checked {
@@ -28,6 +28,7 @@ impl Bench<'_> {
 
     pub async fn releases(&mut self, group: &mut Group, undo: Option<String>, unheld: &Group) -> Checked {
         self.operate(&group.id, &CloudWrite::Release { undo }).await?;
+        self.hold = None;
         let needs_hold = |group: &Group| group.finding(Finding::NEEDS_HOLD).is_some();
         self.change(group, |now| {
             let still_off = needs_hold(unheld) && !needs_hold(now);
@@ -35,6 +36,17 @@ impl Bench<'_> {
             other_bounds(now, unheld.bounds).or(still_off)
         })
         .await
+    }
+
+    /// After a check that has failed or been cut short. It spoils no request.
+    pub async fn release_what_is_held(&mut self) -> Checked {
+        let Some((group, undo)) = self.hold.take() else { return Ok(()) };
+        *self.saboteur.state() = Default::default();
+        let mut operation = Operation { id: uuid::Uuid::new_v4(), memo: None };
+        let released = self.finish(&group, &CloudWrite::Release { undo: undo.clone() }, &mut operation).await;
+        released.and_then(|outcome| outcome.map_err(|error| answered(&error))).map_err(|why| {
+            format!("`{group}` is still held, as `release` {why}; the memo of the hold is {}", undo.unwrap_or_default())
+        })
     }
 
     pub async fn sets_bounds(&mut self, group: &mut Group) -> Checked {

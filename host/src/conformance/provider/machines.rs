@@ -1,5 +1,7 @@
 //! The checks that add, change and remove machines. Each takes the group at rest, and gives it at rest.
 
+use itertools::Itertools;
+
 use super::{
     bench::{Bench, Checked, LAG, staying},
     listing::unrest,
@@ -7,12 +9,12 @@ use super::{
 use crate::model::{CloudWrite, Group, InstanceId};
 
 impl Bench<'_> {
-    /// Gives the newcomer.
-    pub async fn grows_by_one(&mut self, group: &mut Group) -> Checked<InstanceId> {
-        let (before, size) = (staying(group), group.size + 1);
+    /// Gives the newcomers.
+    pub async fn grows<const N: usize>(&mut self, group: &mut Group) -> Checked<[InstanceId; N]> {
+        let (before, size) = (staying(group), group.size + N as u32);
         self.operate(&group.id, &CloudWrite::Resize { expected: group.size, size }).await?;
         *group = self.settle(group, size, None).await?;
-        staying(group).difference(&before).next().cloned().ok_or_else(|| "no new instance came".to_owned())
+        staying(group).difference(&before).cloned().collect_array().ok_or_else(|| "it has other instances".to_owned())
     }
 
     pub async fn refuses_a_stale_size(&mut self, group: &Group) -> Checked {
@@ -70,30 +72,23 @@ impl Bench<'_> {
         Ok(())
     }
 
-    /// Waits until the group is at rest at this size, with all that it had `before` but for the one that is `removed`.
+    /// Waits until the group is at rest at this size, without the instance that is `removed`.
     async fn settle(&mut self, before: &Group, size: u32, removed: Option<&str>) -> Checked<Group> {
-        let kept: Vec<_> = staying(before).into_iter().filter(|id| Some(id.as_str()) != removed).collect();
-        let has_kept_all = |now: &Group| {
-            let staying = staying(now);
-            match (kept.iter().find(|id| !staying.contains(*id)), removed) {
-                (Some(lost), Some(named)) => Err(format!("`{lost}` went, when `{named}` was to be removed")),
-                (Some(lost), None) => Err(format!("`{lost}` went, though nothing was to be removed")),
-                (None, _) => Ok(()),
-            }
-        };
-        self.until_group(&before.id, LAG, |now| {
-            has_kept_all(now)?;
-            Ok((now.size != size).then(|| format!("the size is {}, and not {size}", now.size)))
-        })
-        .await?;
-        self.until_group(&before.id, self.timeout, |now| {
-            has_kept_all(now)?;
-            if now.size != size {
-                return Err(format!("the size went on to {}, and did not stay {size}", now.size));
-            }
+        let other_size = |now: &Group| (now.size != size).then(|| format!("the size is {}, and not {size}", now.size));
+        self.until_group(&before.id, LAG, |now| Ok(other_size(now))).await?;
+        let settled = self.until_group(&before.id, self.timeout, |now| {
+            other_size(now).map_or(Ok(()), Err)?;
             let lingering = now.instances.iter().find(|it| Some(it.id.as_str()) == removed);
             Ok(lingering.map(|it| format!("`{}` is still listed", it.id)).or_else(|| unrest(now)))
-        })
-        .await
+        });
+        settled.await.inspect(|group| self.kept.extend(staying(group)))
     }
+}
+
+/// Otherwise a rollout would replace its own new machines for ever.
+pub fn are_current(group: &Group, newcomers: &[InstanceId]) -> Checked {
+    let mut new = group.instances.iter().filter(|it| newcomers.contains(&it.id));
+    let outdated =
+        new.find_map(|it| Some(format!("`{}` is outdated from the start: {}", it.id, it.outdated.as_ref()?)));
+    outdated.map_or(Ok(()), Err)
 }

@@ -12,7 +12,10 @@ use std::time::Duration;
 
 pub use saboteur::Saboteur;
 
-use self::bench::{Bench, Checked, staying};
+use self::{
+    bench::{Bench, Checked, staying},
+    machines::are_current,
+};
 use super::{Check, Outcome, Reporter};
 use crate::{
     model::{Ability, Bounds, CloudWrite, Finding, Group, InstanceId, Inventory},
@@ -20,8 +23,9 @@ use crate::{
     spec::{Pool, Strategy},
 };
 
-/// With two newcomers, the first is neither the oldest instance nor the newest, which a cloud would pick by itself.
+/// With two newcomers, one is neither the oldest instance nor the newest, which a cloud would pick by itself.
 pub const SPARES: u32 = 2;
+const REMOVES: &str = "`remove-instance` takes the named instance and no other";
 
 /// A check has failed, and has been reported.
 pub struct Stopped;
@@ -44,13 +48,18 @@ impl<'a> Kit<'a> {
         timeout: Duration,
         reporter: Reporter<'a>,
     ) -> Self {
-        Self { bench: Bench::new(provider, saboteur, timeout), pool, subject: format!("pool {}", pool.name), reporter }
+        Self {
+            bench: Bench::new(provider, saboteur, timeout),
+            pool,
+            subject: format!("plugin {}, pool {}", pool.provider.plugin, pool.name),
+            reporter,
+        }
     }
 
     /// The checks that change nothing.
     pub async fn read(&mut self) -> Step<Inventory> {
         let listed = self.bench.lists_completely().await;
-        let inventory = self.note("the listing is complete", listed)?;
+        let inventory = self.note("the listing is complete, going by each group's size", listed)?;
         let stable = self.bench.keeps_its_ids(&inventory).await;
         self.note("IDs are the same in each listing", stable)?;
         let whole = self.bench.lists_all_or_nothing(&inventory).await;
@@ -62,8 +71,9 @@ impl<'a> Kit<'a> {
 
     /// Tries each ability that a group declares. If all pass, it leaves the size and bounds as they were.
     pub async fn write(&mut self, inventory: Inventory) -> Step {
+        self.bench.kept = inventory.groups.iter().flat_map(staying).collect();
         for (index, mut group) in inventory.groups.into_iter().enumerate() {
-            self.subject = format!("pool {}, group {}", self.pool.name, group.id);
+            self.subject = format!("plugin {}, pool {}, group {}", self.pool.provider.plugin, self.pool.name, group.id);
             self.settings(&mut group).await?;
             self.under_a_hold(&mut group).await?;
             // A pool gets one new group, whichever it is modelled on.
@@ -72,6 +82,12 @@ impl<'a> Kit<'a> {
             }
         }
         Ok(())
+    }
+
+    /// For after `write` has failed or been dropped. It removes no machine, since the provider cannot be trusted to.
+    pub async fn release_and_list(&mut self) -> Result<Inventory, String> {
+        self.bench.release_what_is_held().await?;
+        self.bench.provider.list_groups().await.map_err(|error| format!("its groups cannot be listed: {error}"))
     }
 
     async fn settings(&mut self, group: &mut Group) -> Step {
@@ -110,32 +126,37 @@ impl<'a> Kit<'a> {
         let [first, second] = self.scaling(group).await?;
         for spare in [first, self.one_machine(group, second).await?] {
             let removed = self.bench.removes(group, &spare).await;
-            self.note_failure("`remove-instance` takes the named instance and no other", removed)?;
+            self.note_failure(REMOVES, removed)?;
         }
         Ok(())
     }
 
-    /// Gives the two spares that it leaves in the group.
+    /// Gives the two spares that it leaves in the group, the older first.
     async fn scaling(&mut self, group: &mut Group) -> Step<[InstanceId; 2]> {
-        const GROWS: &str = "`resize` adds one instance, however often it is repeated";
+        const GROWS: &str = "`resize` adds two instances, however often it is repeated";
         if group.bounds.max.is_some_and(|max| max < group.size + SPARES) {
             let needed = group.size + SPARES;
             return self.note(GROWS, Err(format!("there is no room: raise its maximum to {needed}, or offer `holds`")));
         }
-        let first = self.bench.grows_by_one(group).await;
-        let first = self.note(GROWS, first)?;
-        let refused = self.bench.refuses_a_stale_size(group).await;
-        self.note("`resize` with a stale `expected` is a conflict", refused)?;
+        let grown = self.bench.grows(group).await;
+        let [first, second] = self.note(GROWS, grown)?;
+        if self.pool.strategy == Strategy::Replace {
+            self.note("new instances are not outdated", are_current(group, &[first.clone(), second.clone()]))?;
+        }
         let refused = self.bench.refuses_to_let_the_cloud_choose(group).await;
         self.note("`resize` below the number of instances is a conflict", refused)?;
-        let second = self.bench.grows_by_one(group).await;
-        let second = self.note_failure(GROWS, second)?;
         let removed = self.bench.removes(group, &first).await;
-        self.note("`remove-instance` takes the named instance and no other", removed)?;
-        let third = self.bench.grows_by_one(group).await.and_then(|third| {
+        self.note(REMOVES, removed)?;
+        // Only now is there room, so that a conflict cannot come from the bounds.
+        let refused = self.bench.refuses_a_stale_size(group).await;
+        self.note("`resize` with a stale `expected` is a conflict", refused)?;
+        let third = self.bench.grows(group).await.and_then(|[third]| {
             if third == first { Err(format!("`{first}` was removed, and a new machine has its ID")) } else { Ok(third) }
         });
-        Ok([second, self.note("the ID of a removed instance is not used again", third)?])
+        let third = self.note("the ID of a removed instance is not used again", third)?;
+        let spared = self.bench.remove_again(group, &first).await;
+        self.note("removing it again spares its successor", spared)?;
+        Ok([second, third])
     }
 
     /// Gives the instance that stands in its place afterwards.
@@ -158,11 +179,8 @@ impl<'a> Kit<'a> {
     async fn new_group(&mut self, like: &Group) -> Step {
         let created = self.bench.creates_a_group(like).await;
         let mut group = self.note("`create-group` makes one empty group, with the pool's revision", created)?;
-        let launched = self.bench.grows_by_one(&mut group).await.and_then(|id| {
-            let outdated = group.instances.iter().find_map(|it| it.outdated.as_ref());
-            outdated.map_or(Ok(id), |how| Err(format!("its first instance is outdated: {how}")))
-        });
-        let instance = self.note("the new group launches the target", launched)?;
+        let launched = self.bench.grows(&mut group).await.and_then(|new| are_current(&group, &new).map(|()| new));
+        let [instance] = self.note("the new group launches the target", launched)?;
         let refused = self.bench.refuse(&group, &CloudWrite::DeleteGroup).await;
         self.note("`delete-group` with an instance left is a conflict", refused)?;
         let deleted = async {

@@ -34,6 +34,9 @@ enum Flaw {
     NumbersByPosition,
     IgnoresExpected,
     AddsRatherThanSets,
+    AddsOnlyOne,
+    CallsAllOutdated,
+    RemovesByName,
     LetsTheCloudShrink,
     RemovesTheOldest,
     ShrinksAgainWhenRepeated,
@@ -70,6 +73,7 @@ impl Provider for Crooked {
                 match self.flaw {
                     Flaw::MakesUpIds => instance.id = uuid::Uuid::new_v4().to_string(),
                     Flaw::NumbersByPosition => instance.id = index.to_string(),
+                    Flaw::CallsAllOutdated => instance.outdated = Some("always".into()),
                     _ => {}
                 }
             }
@@ -96,6 +100,15 @@ impl Provider for Crooked {
             (Flaw::AddsRatherThanSets, Write::Resize { expected, size }) => {
                 let now = self.group(id).await?.size;
                 sound(Write::Resize { expected: now, size: now + size - expected }).await
+            }
+            (Flaw::AddsOnlyOne, Write::Resize { expected, .. }) => {
+                sound(Write::Resize { expected, size: expected + 1 }).await
+            }
+            (Flaw::RemovesByName, Write::Remove { instance, shrink }) => {
+                // The fifth machine has the name of the third, which is gone by then.
+                let is_reused =
+                    instance == "i-0003" && self.group(id).await?.instances.iter().any(|it| it.id == "i-0005");
+                sound(remove(&if is_reused { "i-0005".to_owned() } else { instance }, shrink)).await
             }
             (Flaw::LetsTheCloudShrink, Write::Resize { expected, size }) if size < expected => {
                 sound(remove(&self.group(id).await?.instances[0].id, true)).await
@@ -137,6 +150,7 @@ async fn checks(flaw: Flaw, strategy: Option<&str>) -> Vec<Check> {
     let mut world = World::new(clock.now(), 0);
     let mut group = CloudGroup::new("a", 2, "v1");
     (group.has_balancer, group.refills) = (true, flaw != Flaw::RefillsTooSoon);
+    group.settings.max += if flaw == Flaw::AddsRatherThanSets { 10 } else { 0 };
     world.groups.push(group);
     world.targets.insert("workers".into(), Image::good("v2"));
     let link = Link::new(&Sim::start(clock, world));
@@ -193,10 +207,13 @@ async fn each_wrong_provider_fails_for_its_own_reason() {
         (Flaw::MakesUpIds, None, "IDs are the same", "in a second listing"),
         (Flaw::NumbersByPosition, None, "takes the named instance", "passed from one node to another"),
         (Flaw::IgnoresExpected, None, "stale `expected`", "went ahead"),
-        (Flaw::AddsRatherThanSets, None, "adds one instance", "the size is 4, and not 3"),
+        (Flaw::AddsRatherThanSets, None, "adds two instances", "the size is 8, and not 4"),
+        (Flaw::AddsOnlyOne, None, "adds two instances", "the size is 3, and not 4"),
+        (Flaw::CallsAllOutdated, None, "not outdated", "is outdated from the start"),
+        (Flaw::RemovesByName, None, "spares its successor", "went without being named"),
         (Flaw::LetsTheCloudShrink, None, "below the number of instances", "went ahead"),
-        (Flaw::RemovesTheOldest, replace, "takes the named instance", "went, when"),
-        (Flaw::ShrinksAgainWhenRepeated, replace, "takes the named instance", "went, when"),
+        (Flaw::RemovesTheOldest, None, "takes the named instance", "`i-0001` went without being named"),
+        (Flaw::ShrinksAgainWhenRepeated, replace, "takes the named instance", "went without being named"),
         (Flaw::ForgetsToShrink, replace, "takes the named instance", "the size is 4, and not 3"),
         (Flaw::HoldsWithoutAMemo, None, "`hold`", "before it had returned a memo"),
         (Flaw::ReleasesNothing, None, "`release`", "its bounds are 2 to 4, and not 2 to 2"),

@@ -91,7 +91,7 @@ impl Scope<'_> {
         let mut proof = HeaderMap::new();
         for (name, value) in instructions.headers() {
             let mut value = HeaderValue::from_str(value)?;
-            value.set_sensitive(true);
+            value.set_sensitive(name != "x-amz-date");
             proof.insert(name.parse::<HeaderName>()?, value);
         }
         Ok(proof)

@@ -157,3 +157,12 @@ async fn mistakes_are_found_before_the_first_request() {
         assert!(bad.message.contains(words) && !bad.message.contains("hidden"), "{bad:?}");
     }
 }
+
+#[tokio::test]
+async fn a_token_that_a_refusal_quotes_is_blanked_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::start(|_| (StatusCode::UNAUTHORIZED, "bad token Bearer open-sesame")).await;
+    let auth = Some(Auth::Bearer(file(folder.path(), "open-sesame")));
+    let response = client(Endpoint { auth, ..endpoint(&server.url) }).send(request("api", "GET /")).await.unwrap();
+    assert_eq!(response.body(), "bad token Bearer REDACTED");
+}

@@ -50,7 +50,8 @@ pub fn component_of(manifest: &[u8]) -> Result<OciDescriptor, Flaw> {
     let Ok([layer]) = <[_; 1]>::try_from(layers.into_iter().filter(|it| it.media_type == LAYER).collect::<Vec<_>>())
     else {
         let flaw = Flaw::new(format!("is not a WebAssembly artifact: it must have one layer of the type {LAYER}"));
-        return Err(flaw.hint("publish it with `noderoll plugin push`"));
+        return Err(flaw
+            .hint("use a pin that `noderoll plugin push` or `pull` has printed; a component's own digest is not one"));
     };
     if u64::try_from(layer.size).is_ok_and(|size| size <= MAX_COMPONENT) {
         Ok(layer)

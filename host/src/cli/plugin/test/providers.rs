@@ -1,0 +1,134 @@
+//! Letting the conformance kit loose on a file's providers: where, with whose consent, and what it leaves.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Args, report::Report};
+use crate::{
+    cli::{
+        exit::{Code, Exit},
+        setup::{in_file, sandbox},
+        terminal::{self, plain},
+    },
+    conformance::provider::{Kit, SPARES, Saboteur},
+    egress::nowhere,
+    model::{Ability, Group, Inventory},
+    plugin::Bound,
+    runner::{Clock, Cluster, Fence},
+    sim::demo,
+    spec::{File, PRACTICE_CLOUD, Pool, Role, Secret, Setting, Strategy, did_you_mean},
+};
+
+pub async fn check(args: &Args, file: &File, mut report: Report) -> Result<(), Exit> {
+    let saboteur = Arc::new(Saboteur::default());
+    let (bound, endpoints) = bind(args, file, &saboteur).await?;
+    let is_real = !endpoints.is_empty();
+    let pools = chosen(args, file, is_real)?;
+    if !is_real {
+        tokio::time::pause();
+    } else if !args.yes {
+        terminal::require_someone_to_ask("plugin test")?;
+    }
+    for (index, pool) in pools {
+        let reporter = &mut |check| report.add(check);
+        let mut kit = Kit::new(pool, bound.pools[index].provider.as_ref(), &saboteur, args.timeout, reporter);
+        let Ok(inventory) = kit.read().await else { break };
+        if is_real && !args.yes {
+            terminal::tell(&warning(&endpoints, pool, &inventory));
+            terminal::confirm("Go ahead?").await?;
+        }
+        let was_stopped = tokio::select! {
+            () = terminal::stop_requested()? => true,
+            outcome = kit.write(inventory.clone()) => if outcome.is_ok() { continue } else { false },
+        };
+        let left = if is_real { Some(what_is_left(&mut kit, &inventory).await) } else { None };
+        let stopped = || Err(Exit::new(Code::Failed, "stopped on request, before the test was over"));
+        return report.end().and_then(|()| if was_stopped { stopped() } else { Ok(()) }).map_err(|it| it.hint(left));
+    }
+    report.end()
+}
+
+/// With their positions in the file.
+fn chosen<'a>(args: &Args, file: &'a File, is_real: bool) -> Result<Vec<(usize, &'a Pool)>, Exit> {
+    file.require_pools()?;
+    let all = &file.rollout.spec.pools;
+    let names = || all.iter().map(|pool| pool.name.as_str());
+    if let Some(name) = args.pools.iter().find(|wanted| !names().contains(wanted.as_str())) {
+        return Err(Exit::new(Code::BadInput, format!("there is no pool `{name}`")).hint(did_you_mean(name, names())));
+    }
+    let pools = all.iter().enumerate().filter(|(_, pool)| args.pools.is_empty() || args.pools.contains(&pool.name));
+    let pools = pools.collect_vec();
+    match pools.iter().find(|(_, pool)| is_real && pool.role == Role::ControlPlane) {
+        Some((index, _)) => {
+            let message = "the test removes machines without draining them, so it is not for a control plane";
+            let hint = "choose a pool that nothing depends on, with --pool".to_owned();
+            Err(file.error_at(&format!("spec.pools[{index}].role"), message, Some(hint)).into())
+        }
+        None => Ok(pools),
+    }
+}
+
+/// Also describes the real endpoints that the providers are granted.
+async fn bind(args: &Args, file: &File, saboteur: &Arc<Saboteur>) -> Result<(Bound, Vec<String>), Exit> {
+    let clock = Clock::Virtual { origin: Clock::System.now(), started: tokio::time::Instant::now() };
+    let kube = args.cluster.connect("").await;
+    let egress = args.audit.egress(file, Fence::open(clock)).await?.with_tap(saboteur.clone());
+    let egress = egress.with_transport("cluster", kube.as_ref().map_or_else(|_| nowhere(), |kube| kube.transport()));
+    let egress = egress.with_transport(PRACTICE_CLOUD, demo::start(clock));
+    let bound = sandbox().bind_providers(&file.rollout, Arc::new(egress)).await;
+    let bound = bound.map_err(|error| in_file(file, error))?;
+    let (cluster, others): (Vec<_>, Vec<_>) =
+        bound.real_endpoints().map(|(_, name)| name).unique().partition(|name| *name == "cluster");
+    let mut endpoints = others.into_iter().map(|name| describe(file, name)).collect_vec();
+    if !cluster.is_empty() {
+        endpoints.push(format!("the cluster {}", kube?.name()));
+    }
+    Ok((bound, endpoints))
+}
+
+fn describe(file: &File, name: &str) -> String {
+    let Some(endpoint) = file.rollout.spec.endpoints.get(name) else {
+        return format!("{name}, with your usual credentials");
+    };
+    match (&endpoint.url, &endpoint.context, &endpoint.kubeconfig) {
+        (Some(Setting::Plain(url)), ..) => format!("{name} ({url})"),
+        (Some(Setting::Secret(Secret::Env(variable))), ..) => format!("{name} (the URL in {variable})"),
+        (_, Some(context), _) => format!("{name} (the context {context})"),
+        (.., Some(kubeconfig)) => format!("{name} (the current context of {})", kubeconfig.display()),
+        _ => name.to_owned(),
+    }
+}
+
+fn groups(inventory: &Inventory) -> String {
+    let described = |Group { id, size, bounds, .. }: &Group| format!("{id} (size {size}, bounds {bounds})");
+    inventory.groups.iter().map(described).join(", ")
+}
+
+fn warning(endpoints: &[String], pool: &Pool, inventory: &Inventory) -> String {
+    let has_spares = pool.strategy != Strategy::InPlace && inventory.groups.iter().all(|it| it.can(Ability::Resize));
+    let deeds = if has_spares {
+        format!("It runs up to {SPARES} more machines in each group, and removes them without draining them.")
+    } else {
+        "It updates or replaces one of each group's own machines, without draining it.".to_owned()
+    };
+    let lines = [
+        format!("The rest writes to {}.", endpoints.join(", and to ")),
+        format!("It changes {}.", groups(inventory)),
+        deeds,
+        "A faulty provider may remove any machine, so use groups that nothing depends on or is rolling.".to_owned(),
+    ];
+    format!("\n{}", lines.iter().map(|line| plain(line)).join("\n"))
+}
+
+async fn what_is_left(kit: &mut Kit<'_>, before: &Inventory) -> String {
+    let now = kit.release_and_list().await.map(|now| {
+        let ids = |inventory: &Inventory| {
+            inventory.groups.iter().flat_map(|group| &group.instances).map(|it| it.id.clone()).collect_vec()
+        };
+        let added = ids(&now).into_iter().filter(|id| !ids(before).contains(id)).join(", ");
+        let added = if added.is_empty() { added } else { format!("\nthe test has added {added}") };
+        format!("no hold is left, and now it has {}{added}", groups(&now))
+    });
+    format!("put the pool back by hand: it had {}\n{}", groups(before), now.unwrap_or_else(|why| why))
+}
