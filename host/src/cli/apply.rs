@@ -12,7 +12,7 @@ use super::{
 use crate::{
     model::{Phase, Plan, PoolStatus},
     planner::{Goal, Intent},
-    runner::Vacancy,
+    runner::{RunError, Vacancy},
 };
 
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ pub async fn run(args: Args) -> Result<(), Exit> {
 
 impl Course {
     pub async fn set_out(self, target: &Target, force: bool) -> Result<(), Exit> {
-        let file = target.read()?;
+        let file = target.place.read()?;
         if !self.is_confirmed {
             terminal::require_someone_to_ask(if self.goal == Goal::Undo { "abort" } else { "apply" })?;
         }
@@ -61,9 +61,17 @@ impl Course {
         let Some((Setup { file, runner, format, .. }, vacancy)) = prepared else { return Ok(()) };
         let wind_down_at = self.max_duration.map(|limit| runner.now() + limit);
         let outcome = runner.roll(vacancy, wind_down_at, stop, view::audience(format).as_mut()).await;
-        let pools = outcome.map_err(|error| Exit::of_run(error, &file))?;
-        if format == Format::Text {
-            terminal::print(&view::results(&pools));
+        let (pools, story) = outcome.map_err(|error| Exit::of_run(error, &file))?;
+        let summary = view::Summary::of(&story);
+        match format {
+            Format::Text => {
+                terminal::print(&format!("{}\n", view::results(&pools)));
+                summary.sentences().iter().for_each(|sentence| terminal::print(&terminal::plain(sentence)));
+            }
+            Format::Json => {
+                let time = story.began + Duration::from_millis(story.length);
+                terminal::print_json_line(&json!({"time": time, "event": "summary", "summary": summary}));
+            }
         }
         self.judge(&pools)
     }
@@ -73,21 +81,48 @@ impl Course {
         let on_wait = |holder: &str| {
             terminal::tell(&terminal::plain(&format!("{holder} holds the Lease; seeing whether it is alive")))
         };
-        let vacancy = setup.runner.await_vacancy(on_wait).await?;
-        let plan = setup.survey(self.goal == Goal::Roll).await?;
+        let vacancy = match setup.runner.await_vacancy(on_wait).await {
+            Err(RunError::Held { holder }) => Err(holder),
+            vacancy => Ok(vacancy?),
+        };
+        let plan = self.survey(&mut setup, vacancy.as_ref().err()).await?;
         self.show(&plan, setup.format);
         refuse_if_blocked(&plan)?;
         let (has_work, question) = match self.goal {
-            Goal::Undo => {
-                (plan.pools.iter().any(|pool| pool.unfinished), "Uncordon the nodes in flight and withdraw the spares?")
-            }
+            Goal::Undo => (
+                plan.pools.iter().any(|pool| pool.unfinished) || plan.pause.is_some(),
+                "Uncordon the nodes in flight and withdraw the spares?",
+            ),
             _ if plan.pools.iter().any(|pool| !pool.status.changes.is_empty()) => (true, "Make these changes?"),
             _ => (plan.has_work(), "Roll these nodes?"),
         };
-        if has_work && !self.is_confirmed {
+        if !has_work && vacancy.is_ok() {
+            return Ok(None);
+        }
+        let purpose = if self.goal == Goal::Undo { "to abort it" } else { "with a changed file" };
+        if let Err(holder) = &vacancy {
+            terminal::tell(&terminal::plain(&format!(
+                "{holder} is running this rollout; this takes it over {purpose}"
+            )));
+        }
+        if !self.is_confirmed {
             setup.runner.meanwhile(terminal::confirm(question)).await?;
         }
-        Ok(has_work.then_some((setup, vacancy)))
+        let vacancy = match vacancy {
+            Ok(vacancy) => vacancy,
+            Err(holder) => setup.runner.take_over(&holder, purpose).await?,
+        };
+        Ok(Some((setup, vacancy)))
+    }
+
+    /// A live runner gives way to an abort or to a changed file, and to nothing else.
+    async fn survey(self, setup: &mut Setup, live_runner: Option<&String>) -> Result<Plan, Exit> {
+        if let Some(holder) = live_runner.filter(|_| self.goal == Goal::Roll)
+            && !setup.runner.has_another_file().await?
+        {
+            return Err(RunError::Held { holder: holder.clone() }.into());
+        }
+        setup.survey(self.goal == Goal::Roll).await
     }
 
     fn show(self, plan: &Plan, format: Format) {
@@ -116,7 +151,7 @@ impl Course {
             (Some(exit), _) => Err(exit),
             (None, Some(_)) if self.max_duration.is_some() => Err(Exit::stopped("stopped at --max-duration")),
             (None, Some(pool)) => Err(Exit::new(Code::Failed, format!("pool {} was left outdated", pool.name))
-                .advise("the control plane has to be finished first; `noderoll plan` shows what is left")),
+                .advise("an earlier pool has to be finished first; `noderoll plan` shows what is left")),
             (None, None) => Ok(()),
         }
     }

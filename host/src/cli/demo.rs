@@ -5,6 +5,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     apply::Course,
     exit::Exit,
+    report,
     setup::{Setup, Wiring},
     terminal::{self, Format},
 };
@@ -27,6 +28,9 @@ pub struct Args {
     /// How many times faster than life it runs
     #[arg(long, value_name = "FACTOR", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     speed: u32,
+    /// Afterwards, write the page of `noderoll report` to this file
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -34,7 +38,14 @@ pub struct Args {
 
 /// The real plugins and loop, on a clock that is moved on by hand.
 pub async fn run(args: Args) -> Result<(), Exit> {
-    Exit::announce(Course { is_confirmed: true, ..Course::default() }.follow(set_up(&args)).await, args.output)
+    let mut helm = None;
+    let setup = async { set_up(&args).await.inspect(|setup| helm = Some(setup.runner.helm().clone())) };
+    let outcome = Course { is_confirmed: true, ..Course::default() }.follow(setup).await;
+    let reported = match helm.filter(|_| args.report.is_some()) {
+        Some(helm) => report::write(&helm, args.report).await,
+        None => Ok(()),
+    };
+    Exit::announce(outcome.and(reported), args.output)
 }
 
 async fn set_up(args: &Args) -> Result<Setup, Exit> {

@@ -145,9 +145,9 @@ impl From<RunError> for Exit {
     fn from(error: RunError) -> Self {
         match error {
             RunError::Held { .. } => {
-                Self::new(Code::Held, error).advise("follow it with `noderoll status`, or stop it first")
+                Self::new(Code::Held, error).advise("follow it with `noderoll status --watch`, or stop it first")
             }
-            RunError::Displaced { .. } => {
+            RunError::Displaced { .. } | RunError::HandedOver { .. } => {
                 Self::new(Code::Held, error).advise("`noderoll status` shows where the rollout stands")
             }
             RunError::NoNamespace(_) => {

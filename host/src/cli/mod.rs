@@ -8,9 +8,11 @@ mod drain;
 mod exit;
 mod plan;
 mod plugin;
+mod report;
 mod schema;
 mod setup;
 mod status;
+mod steer;
 mod terminal;
 mod view;
 
@@ -50,8 +52,14 @@ enum Command {
     Apply(apply::Args),
     /// Show where a rollout stands
     Status(status::Args),
-    /// Undo an unfinished rollout's temporary changes; replaced nodes stay replaced
+    /// Finish the nodes in flight, and start no more
+    Pause(steer::PauseArgs),
+    /// Lift a pause, and approve the steps that wait for it
+    Resume(steer::ResumeArgs),
+    /// Stop a rollout, running or not, and undo its temporary changes; replaced nodes stay replaced
     Abort(abort::Args),
+    /// Write a page with the timeline and the capacity of the latest rollout
+    Report(report::Args),
     /// Cordon nodes and evict their pods, as `kubectl drain` does
     Drain(drain::Args),
     /// Write, test, inspect and share plugins
@@ -71,7 +79,10 @@ pub fn main() -> ExitCode {
         Command::Plan(args) => block_on(plan::run(args)),
         Command::Apply(args) => block_on(apply::run(args)),
         Command::Status(args) => block_on(status::run(args)),
+        Command::Pause(args) => block_on(steer::pause(args)),
+        Command::Resume(args) => block_on(steer::resume(args)),
         Command::Abort(args) => block_on(abort::run(args)),
+        Command::Report(args) => block_on(report::run(args)),
         Command::Drain(args) => block_on(drain::run(args)),
         Command::Plugin(command) => plugin::run(command),
         Command::Schema => schema::run(),

@@ -20,7 +20,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<(), Exit> {
     let intent = Intent { force: args.force, ..Intent::default() };
-    let plan = args.target.set_up(args.target.read()?, intent).await?.survey(true).await?;
+    let plan = args.target.set_up(args.target.place.read()?, intent).await?.survey(true).await?;
     match args.target.output {
         Format::Text => terminal::print(&view::plan(&plan, |_| true)),
         Format::Json => terminal::print_json(&plan),

@@ -12,18 +12,15 @@ use super::{
 use crate::{
     cluster::{self, Kube},
     egress::{Audit, Egress},
-    model::{Access, Concern, Plan},
+    model::{Access, Concern, Plan, declared_name},
     planner::Intent,
     plugin::{BindError, Bound, Sandbox, default_cache_dir},
-    runner::{Clock, Cluster, Fence, Reach, RunError, Runner},
-    spec::File,
+    runner::{Clock, Cluster, Fence, Helm, Reach, RunError, Runner},
+    spec::{File, did_you_mean},
 };
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// The rollout file, or - for standard input
-    #[arg(short, long, value_name = "FILE")]
-    pub file: PathBuf,
     /// Only this pool; may be repeated
     #[arg(long = "pool", value_name = "NAME")]
     pub pools: Vec<String>,
@@ -32,6 +29,16 @@ pub struct Target {
     pub output: Format,
     #[command(flatten)]
     pub audit: AuditFlag,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+/// Which rollout, and where it is kept.
+#[derive(clap::Args)]
+pub struct Place {
+    /// The rollout file, or - for standard input
+    #[arg(short, long, value_name = "FILE", display_order = 0)]
+    pub file: PathBuf,
     #[command(flatten)]
     pub cluster: ClusterFlags,
     /// Where the rollout's record and Lease are kept; every run of a rollout must use the same
@@ -78,16 +85,23 @@ impl ClusterFlags {
     }
 }
 
-impl Target {
+impl Place {
     pub fn read(&self) -> Result<File, Exit> {
         let file = File::read(&self.file)?;
         file.require_pools()?;
         Ok(file)
     }
 
+    pub async fn helm(&self, file: &File) -> Result<Helm, Exit> {
+        let cluster = Arc::new(self.cluster.connect(&self.state_namespace).await?);
+        Ok(Helm { cluster, rollout: file.rollout.metadata.name.clone() })
+    }
+}
+
+impl Target {
     /// What is wrong with the file is found before what is wrong with the cluster.
     pub async fn set_up(&self, file: File, intent: Intent) -> Result<Setup, Exit> {
-        let kube = self.cluster.connect(&self.state_namespace).await;
+        let kube = self.place.cluster.connect(&self.place.state_namespace).await;
         let transport = kube.as_ref().map_or_else(|_| crate::egress::nowhere(), Kube::transport);
         let fence = Fence::closed(Clock::System);
         let egress = self.audit.egress(&file, fence.clone()).await?.with_transport("cluster", transport);
@@ -120,7 +134,12 @@ impl Wiring {
             format!("{}/{}/{:08x}", gethostname::gethostname().to_string_lossy(), process::id(), run.as_fields().0);
         let reach = Reach { cluster, pools: bound.pools, policies: Vec::new(), clock, fence };
         let digests = bound.access.iter().map(|access| (access.plugin.clone(), access.digest.clone())).collect();
-        let runner = Runner::new(file.rollout.clone(), Intent { run, digests, ..intent }, reach, holder);
+        let runner = Runner::new(
+            file.rollout.clone(),
+            Intent { run, digests, file_digest: file.text.digest(), ..intent },
+            reach,
+            holder,
+        );
         Setup { file, runner, format, access: bound.access }
     }
 }
@@ -169,6 +188,17 @@ pub fn sandbox() -> Sandbox {
     let spinner = view::spinner("loading plugins");
     Sandbox::new(default_cache_dir())
         .when_slow(move |doing| spinner.suspend(|| terminal::tell(&terminal::plain(doing))))
+}
+
+/// For the commands that do not list groups, and so cannot know the `GROUP` of a `POOL/GROUP`.
+pub fn check_pools(file: &File, wanted: &[String]) -> Result<(), Exit> {
+    let names = || file.rollout.spec.pools.iter().map(|pool| pool.name.as_str());
+    match wanted.iter().find(|wanted| names().all(|name| name != declared_name(wanted))) {
+        Some(name) => {
+            Err(Exit::new(Code::BadInput, format!("there is no pool `{name}`")).hint(did_you_mean(name, names())))
+        }
+        None => Ok(()),
+    }
 }
 
 pub fn in_file(file: &File, error: BindError) -> Exit {

@@ -15,7 +15,10 @@ use super::{
     watch,
 };
 use crate::{
-    model::{Change, ClusterName, Node, NodePatch, ObjectRef, Permission, Pod, RESTARTED_AT, Refusal, Timestamp},
+    model::{
+        Change, ClusterName, Node, NodeEvent, NodePatch, ObjectRef, Orders, Permission, Pod, RESTARTED_AT, Refusal,
+        Story, Timestamp,
+    },
     runner::{Cluster, ClusterResult, Lease, PodRemoval, Versioned},
     spec::printable,
 };
@@ -137,6 +140,30 @@ impl Cluster for Kube {
 
     async fn write_record(&self, rollout: &str, record: &str, version: Option<&str>) -> ClusterResult<String> {
         self.put_record(rollout, record, version).await
+    }
+
+    fn watch_orders(&self, rollout: &str) -> BoxStream<'static, ()> {
+        self.tick_for_orders(rollout)
+    }
+
+    async fn read_orders(&self, rollout: &str) -> ClusterResult<Option<Versioned<Orders>>> {
+        self.get_orders(rollout).await
+    }
+
+    async fn write_orders(&self, rollout: &str, orders: &Orders, version: Option<&str>) -> ClusterResult<String> {
+        self.put_orders(rollout, orders, version).await
+    }
+
+    async fn read_story(&self, rollout: &str) -> ClusterResult<Option<Story>> {
+        self.get_story(rollout).await
+    }
+
+    async fn write_story(&self, rollout: &str, story: &Story) -> ClusterResult<()> {
+        self.put_story(rollout, story).await
+    }
+
+    async fn announce(&self, event: &NodeEvent) -> ClusterResult<()> {
+        self.post_event(event).await
     }
 
     async fn read_lease(&self, rollout: &str) -> ClusterResult<Option<Versioned<Lease>>> {

@@ -7,8 +7,10 @@ mod api;
 mod calls;
 mod connect;
 mod objects;
+mod orders;
 mod refusal;
 mod store;
+mod telling;
 #[cfg(test)]
 mod tests;
 mod transport;

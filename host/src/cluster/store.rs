@@ -20,22 +20,22 @@ use crate::{
 const RECORD_KEY: &str = "record.json";
 const RECORD_LABEL: &str = "noderoll.dev/record";
 
-struct Shelf {
+pub(super) struct Shelf {
     api: &'static str,
     resource: &'static str,
     time_limit: Duration,
 }
 
-const RECORDS: Shelf = Shelf { api: "api/v1", resource: "configmaps", time_limit: TIME_LIMIT };
+pub(super) const CONFIG_MAPS: Shelf = Shelf { api: "api/v1", resource: "configmaps", time_limit: TIME_LIMIT };
 /// Short, so that a renewal that hangs leaves time for another before the Lease runs out.
 const LEASES: Shelf =
     Shelf { api: "apis/coordination.k8s.io/v1", resource: "leases", time_limit: Duration::from_secs(3) };
 
 #[derive(Deserialize)]
-struct ConfigMap {
-    metadata: Meta,
+pub(super) struct ConfigMap {
+    pub metadata: Meta,
     #[serde(default)]
-    data: Labels,
+    pub data: Labels,
 }
 
 #[derive(Deserialize)]
@@ -55,7 +55,7 @@ struct LeaseSpec {
 
 impl Kube {
     pub(super) async fn list_records(&self) -> ClusterResult<Vec<(String, String)>> {
-        let path = self.path_of(&RECORDS)?;
+        let path = self.path_of(&CONFIG_MAPS)?;
         let call = || Call::get(&path).query("labelSelector", RECORD_LABEL);
         let (maps, _) = self.api.list(call, |map: ConfigMap| map).await?;
         let records = maps.into_iter().filter_map(|map| Some((map.rollout()?, map)));
@@ -63,7 +63,7 @@ impl Kube {
     }
 
     pub(super) async fn get_record(&self, rollout: &str) -> ClusterResult<Option<Versioned<String>>> {
-        self.get(&RECORDS, rollout).await?.map(ConfigMap::into_record).transpose()
+        self.get(&CONFIG_MAPS, rollout).await?.map(ConfigMap::into_record).transpose()
     }
 
     pub(super) async fn get_heartbeat(&self, node: &str) -> ClusterResult<Option<Timestamp>> {
@@ -78,7 +78,7 @@ impl Kube {
     pub(super) async fn put_record(&self, rollout: &str, record: &str, version: Option<&str>) -> ClusterResult<String> {
         let mut map = json!({"metadata": metadata(rollout, version), "data": {RECORD_KEY: record}});
         map["metadata"]["labels"][RECORD_LABEL] = rollout.into();
-        let written = self.put(&RECORDS, rollout, map, version).await;
+        let written = self.put(&CONFIG_MAPS, rollout, map, version).await;
         // A conflict invites another try, which is futile if the name belongs to somebody else.
         if version.is_none() && written.as_ref().is_err_and(|error| error.kind == Refusal::Conflict) {
             self.get_record(rollout).await?;
@@ -107,7 +107,7 @@ impl Kube {
         self.put(&LEASES, rollout, json!({"metadata": metadata(rollout, version), "spec": spec}), version).await
     }
 
-    async fn get<T: DeserializeOwned>(&self, shelf: &Shelf, rollout: &str) -> ClusterResult<Option<T>> {
+    pub(super) async fn get<T: DeserializeOwned>(&self, shelf: &Shelf, rollout: &str) -> ClusterResult<Option<T>> {
         let call = Call::get(format!("{}/{}", self.path_of(shelf)?, segment(&name_of(rollout))?));
         match self.api.call(call.within(shelf.time_limit)).await {
             Err(error) if error.kind == Refusal::NotFound => Ok(None),
@@ -115,7 +115,13 @@ impl Kube {
         }
     }
 
-    async fn put(&self, shelf: &Shelf, rollout: &str, object: Value, version: Option<&str>) -> ClusterResult<String> {
+    pub(super) async fn put(
+        &self,
+        shelf: &Shelf,
+        rollout: &str,
+        object: Value,
+        version: Option<&str>,
+    ) -> ClusterResult<String> {
         let path = self.path_of(shelf)?;
         let call = match version {
             Some(_) => Call::write(Method::PUT, format!("{path}/{}", segment(&name_of(rollout))?), object),
@@ -125,7 +131,7 @@ impl Kube {
         Ok(metadata.resource_version)
     }
 
-    fn path_of(&self, shelf: &Shelf) -> ClusterResult<String> {
+    pub(super) fn path_of(&self, shelf: &Shelf) -> ClusterResult<String> {
         Ok(format!("/{}/namespaces/{}/{}", shelf.api, segment(&self.namespace)?, shelf.resource))
     }
 }
@@ -146,10 +152,10 @@ impl ConfigMap {
     }
 }
 
-fn name_of(rollout: &str) -> String {
+pub(super) fn name_of(rollout: &str) -> String {
     format!("noderoll-{rollout}")
 }
 
-fn metadata(rollout: &str, version: Option<&str>) -> Value {
+pub(super) fn metadata(rollout: &str, version: Option<&str>) -> Value {
     json!({"name": name_of(rollout), "resourceVersion": version, "labels": {"app.kubernetes.io/managed-by": "noderoll"}})
 }

@@ -26,7 +26,7 @@ use crate::{
 
 /// The server is asked to end each watch after this long, which is less than load balancers let a
 /// connection idle. So a connection that is silent for longer is dead.
-const WATCH_TIME: Duration = Duration::from_secs(50);
+pub const WATCH_TIME: Duration = Duration::from_secs(50);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 

@@ -4,6 +4,7 @@ use derive_more::Display;
 use serde::Serialize;
 
 use super::{Bounds, Ending, Failure, GroupId, InstanceId, PoolName, Purpose, Timestamp, Wait};
+use crate::spec::printable;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Event {
@@ -46,6 +47,14 @@ pub enum Happening {
     Validated,
     #[display("the canary passed")]
     CanaryPassed,
+    #[display("step {step} of {steps} is soaking, until {until:.0}")]
+    Soaking { step: usize, steps: usize, until: Timestamp },
+    #[display("step {step} of {steps} passed")]
+    StepPassed { step: usize, steps: usize },
+    #[display("paused by {by}: finishing the nodes in flight")]
+    Paused { by: String },
+    #[display("no longer paused")]
+    Unpaused,
     #[display("{}", match purpose {
         Purpose::Outdated => "draining",
         Purpose::Surplus => "draining, as it is no longer needed",
@@ -101,7 +110,51 @@ pub enum Notice {
     TimeUp,
 }
 
+impl Happening {
+    /// It is about the course of the whole rollout.
+    pub fn is_a_milestone(&self) -> bool {
+        matches!(
+            self,
+            Self::Started { .. }
+                | Self::Resumed { .. }
+                | Self::CanaryPassed
+                | Self::Soaking { .. }
+                | Self::StepPassed { .. }
+                | Self::Paused { .. }
+                | Self::Unpaused
+                | Self::Notice { .. }
+                | Self::Failed { .. }
+                | Self::Ended { .. }
+        )
+    }
+}
+
+/// What is told to Kubernetes about a Node, for `kubectl describe node`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeEvent {
+    pub time: Timestamp,
+    pub node: String,
+    pub reason: &'static str,
+    pub message: String,
+    pub is_warning: bool,
+}
+
 impl Event {
+    /// Only the turns in a node's life, as each costs a request.
+    pub fn for_its_node(&self, rollout: &str) -> Option<NodeEvent> {
+        let reason = match self.what {
+            Happening::Validated => "Validated",
+            Happening::Draining { .. } => "Draining",
+            Happening::Updated => "Updated",
+            Happening::Removed => "Removed",
+            Happening::Restored { .. } => "Restored",
+            Happening::Failed { .. } => "Failed",
+            _ => return None,
+        };
+        let message = printable(&format!("rollout {rollout}, pool {}: {}", self.pool.as_ref()?, self.what), 1000);
+        Some(NodeEvent { time: self.time, node: self.node.clone()?, reason, message, is_warning: reason == "Failed" })
+    }
+
     pub fn new(time: Timestamp, what: Happening) -> Self {
         Self { time, pool: None, node: None, instance: None, what }
     }

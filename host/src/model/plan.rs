@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Access, GroupId, InstanceId, PoolName, PoolResult, PoolStatus, Timestamp};
+use super::{Access, GroupId, InstanceId, Pause, PoolName, PoolResult, PoolStatus, Timestamp};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Plan {
     pub time: Timestamp,
     pub rollout: String,
     pub cluster: ClusterName,
+    pub pause: Option<Pause>,
     /// Control-plane pools first.
     pub pools: Vec<PoolPlan>,
     /// One for each place in the file that uses a plugin.

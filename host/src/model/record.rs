@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Bounds, Ending, Failure, GroupId, InstanceId, ObjectRef, Operation, Timestamp};
+use crate::spec::PoolStep;
 
 const FORMAT: u32 = 1;
 
@@ -21,10 +22,16 @@ pub struct Record {
     /// The runner that wrote it last, and how many writes there have been.
     pub written_by: String,
     pub revision: u64,
+    /// Of the rollout file with which a pool was last begun or resumed.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub file_digest: String,
     /// The pools that have been begun and not cleaned up.
     pub pools: BTreeMap<PoolName, PoolRecord>,
     /// What `--force` is replacing. It is kept until every pool in it is done.
     pub forced: BTreeMap<PoolName, Forced>,
+    /// How far each pool has come through its steps. It outlasts a run that stops early.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub steps: BTreeMap<PoolName, Advance>,
     /// How each pool's last rollout ended.
     pub results: BTreeMap<PoolName, PoolResult>,
     /// The last known write to a cloud. The next runner's first listings may not show it yet.
@@ -38,6 +45,9 @@ pub struct PoolRecord {
     pub plugin: String,
     /// The components that the last run used, by the plugin's name.
     pub digests: BTreeMap<String, String>,
+    /// Under `zones: one-at-a-time`, the zone in which it has nodes down, or not yet made up for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
     /// The instances that were there at the start.
     pub veterans: Cohort,
     /// No other rollout was found to hold these groups.
@@ -65,6 +75,19 @@ pub struct PoolRecord {
     pub halted: Option<Failure>,
     /// Set once only holds and marks are left to clean up.
     pub closing: Option<Ending>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Advance {
+    /// The file's steps, and the groups and templates that they are about.
+    pub steps: Vec<PoolStep>,
+    pub groups: BTreeSet<GroupId>,
+    pub aims: BTreeSet<String>,
+    pub passed: usize,
+    /// These two are about the step after those.
+    pub soaking_since: Option<Timestamp>,
+    pub awaiting_approval_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -222,8 +245,8 @@ pub enum RecordError {
 
 impl Default for Record {
     fn default() -> Self {
-        let (written_by, revision, pools, forced, results, wrote_at) = Default::default();
-        Self { format: FORMAT, written_by, revision, pools, forced, results, wrote_at }
+        let (written_by, revision, file_digest, pools, forced, steps, results, wrote_at) = Default::default();
+        Self { format: FORMAT, written_by, revision, file_digest, pools, forced, steps, results, wrote_at }
     }
 }
 

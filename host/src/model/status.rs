@@ -1,12 +1,12 @@
 //! Where a rollout stands, and how it ends.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{Bounds, Chore, GroupId, InstanceId, PoolName, Wait};
-use crate::spec::{Role, Strategy, Version};
+use crate::spec::{Role, Strategy, Version, Window};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +24,20 @@ pub struct PoolStatus {
     pub current: u32,
     pub outdated: u32,
     pub rolled: u32,
+    /// How many of the file's `steps` it has passed, and how many there are.
+    pub steps_passed: usize,
+    pub steps: usize,
+    /// An estimate, once a node has been rolled.
+    pub seconds_left: Option<u64>,
+    #[serde(skip)]
+    pub soak_left: Duration,
+    /// Ready and open to pods, whether or not they have proven themselves.
+    #[serde(skip)]
+    pub serving: u32,
+    #[serde(skip)]
+    pub machines: u32,
+    #[serde(skip)]
+    pub window: Window,
     pub groups: Vec<GroupStatus>,
     /// What is still to be done besides rolling nodes.
     pub changes: Vec<Chore>,
@@ -37,7 +51,7 @@ pub struct PoolStatus {
     pub failures: Vec<Failure>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[display(rename_all = "kebab-case")]
 pub enum Phase {
@@ -45,6 +59,9 @@ pub enum Phase {
     Pending,
     Canary,
     Rolling,
+    Soaking,
+    AwaitingApproval,
+    Paused,
     Stopping,
     Undoing,
     Finishing,
@@ -86,7 +103,7 @@ pub struct NodeProgress {
     pub waiting: Vec<Wait>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[display(rename_all = "kebab-case")]
 pub enum Step {
@@ -96,6 +113,7 @@ pub enum Step {
     Hold,
     Launch,
     Validate,
+    Soak,
     Admit,
     Mark,
     Cordon,

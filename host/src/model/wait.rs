@@ -28,6 +28,18 @@ pub enum Wait {
     Size,
     #[display("the canary")]
     Canary,
+    #[display("the soak of step {step}, until {until:.0}")]
+    Soak { step: usize, until: Timestamp },
+    #[display("the approval of step {step}, which `noderoll resume` gives")]
+    Approval { step: usize },
+    #[display("the nodes of step {step} to be healthy: {}", some(nodes))]
+    Step { step: usize, nodes: Vec<String> },
+    #[display("`noderoll resume`, as {by} has paused the rollout")]
+    Resume { by: String },
+    #[display("zone {zone} to be whole again")]
+    Zone { zone: String },
+    #[display("room under maxInFlight")]
+    InFlight,
     #[display("the interval, until {until:.0}")]
     Interval { until: Timestamp },
     #[display("room under maxUnavailable: {}", if nodes.is_empty() { "the pool is short of nodes".to_owned() } else { some(nodes) + " unavailable" })]
@@ -111,6 +123,10 @@ pub enum Wait {
 }
 
 impl Wait {
+    pub fn is_for_a_person(&self) -> bool {
+        matches!(self, Self::Approval { .. } | Self::Resume { .. })
+    }
+
     /// It passes within moments in a healthy rollout, so it is worth a mention only if it lasts.
     pub fn is_routine(&self) -> bool {
         matches!(

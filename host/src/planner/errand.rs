@@ -53,7 +53,7 @@ impl Errand {
             }
             standing => standing,
         };
-        desk.memory.timers.sweep(at.now, |_| false);
+        desk.memory.timers.sweep(at.now, |_, _| false);
         (decision, standing)
     }
 

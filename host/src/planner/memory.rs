@@ -46,6 +46,8 @@ pub(super) struct PoolMemory {
     /// The groups that have been updated, and whose listing has yet to show it.
     pub updated_groups: BTreeSet<GroupId>,
     pub revivals: BTreeMap<InstanceId, Revival>,
+    /// The nodes that this runner has seen healthy in the present soak.
+    pub soaked: BTreeSet<InstanceId>,
     pub timers: Timers,
 }
 
@@ -71,6 +73,8 @@ pub(super) enum Timer {
     Task(Verb),
     Dispute,
     Stall,
+    Person,
+    Relapse,
     Launch,
     Arrival,
     Proof,
@@ -132,14 +136,14 @@ impl Timers {
         is_first
     }
 
-    /// Ends a decision. Timers that it did not ask about are reset, or paused if their subject is `kept`.
-    pub fn sweep(&mut self, now: Timestamp, kept: impl Fn(&str) -> bool) {
-        self.0.retain(|(_, subject), watch| {
+    /// Ends a decision. Timers that it did not ask about are reset, or paused if they are `kept`.
+    pub fn sweep(&mut self, now: Timestamp, kept: impl Fn(Timer, &str) -> bool) {
+        self.0.retain(|(timer, subject), watch| {
             if std::mem::take(&mut watch.asked) {
                 return true;
             }
             watch.stop(now);
-            kept(subject)
+            kept(*timer, subject)
         });
     }
 }

@@ -46,6 +46,7 @@ pub struct Intent {
     pub state_namespace: String,
     /// Of the plugins that were loaded, by name.
     pub digests: BTreeMap<String, String>,
+    pub file_digest: String,
     /// Unique to this runner. Operation IDs derive from it.
     pub run: Uuid,
 }

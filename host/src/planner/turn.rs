@@ -1,14 +1,15 @@
-//! The order among pools: the control plane first, one pool at a time, then the workers side by side.
+//! The order among pools: the control plane first, one pool at a time, then the workers side by side,
+//! as far as `after` lets them.
 //! Absent pools go last, since their pods may need the others.
 
 use super::{
-    Memory, Situation,
+    Goal, Memory, Situation,
     overlap::Overlap,
     roster::{Member, Target},
 };
 use crate::{
-    model::{Ending, Failure, Record, Step, Wait},
-    spec::Role,
+    model::{Ending, Failure, PoolRecord, Record, Step, Wait},
+    spec::{Pool, Role},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +22,8 @@ pub struct Turn {
     pub before_own_node: Option<Wait>,
     /// Another pool, which is to stay, has a working control-plane node.
     pub has_another_server: bool,
+    /// Another pool is at work on nodes, each of which has a deadline.
+    pub others_move: bool,
     /// One of its nodes is listed twice.
     pub dispute: Option<Failure>,
 }
@@ -39,11 +42,13 @@ pub fn of(
     let is_open = |pool: &&Target<'_>| pool.listing.is_none() || (pool.in_scope && memory.ending(&pool.name).is_none());
     let is_begun = |pool: &Target<'_>| record.pools.contains_key(&pool.name);
     let wait_for = |pool: &Target<'_>| Wait::Pool { pool: pool.name.clone() };
-    let successors =
-        || others().filter(|other| target.spec.absent && !other.spec.absent && other.spec.role == target.spec.role);
+    let is_successor = |other: &Pool| target.spec.absent && !other.absent && other.role == target.spec.role;
+    let earlier = || {
+        others().filter(|other| is_successor(other.spec) || at.rollout.spec.comes_after(target.spec, &other.spec.name))
+    };
 
     let ahead = match target.spec.role {
-        Role::Worker => control_plane().find(is_open).or_else(|| successors().find(is_open)),
+        Role::Worker => control_plane().find(is_open).or_else(|| earlier().find(is_open)),
         Role::ControlPlane => {
             let open = || all.iter().filter(|pool| pool.spec.role == Role::ControlPlane).filter(is_open);
             let first = open().find(|pool| pool.listing.is_none()).or(open().find(|pool| is_begun(pool)));
@@ -68,18 +73,31 @@ pub fn of(
                 .map(|member| member.name().to_owned())
         })
         .collect();
+    // Two pools that each hold a zone must not take each other for moving.
+    let holds_no_zone = record.pools.get(&target.name).is_none_or(|own| own.zone.is_none());
+    let is_at_work = |pool: &PoolRecord| !pool.retiring.is_empty() || (pool.zone.is_some() && holds_no_zone);
     let is_peer = |other: &&Target<'_>| {
         target.spec.role == Role::Worker
             && other.spec.role == Role::Worker
             && (target.spec.absent || !other.spec.absent)
+            && !at.rollout.spec.comes_after(other.spec, &target.spec.name)
     };
 
     Turn {
-        is_called_off: control_plane().chain(successors()).any(is_unfinished) || others().any(has_suspect_template),
-        wait: ahead.map(wait_for).or((!unhealthy.is_empty()).then_some(Wait::ControlPlane { nodes: unhealthy })),
+        is_called_off: control_plane().chain(earlier()).any(is_unfinished) || others().any(has_suspect_template),
+        wait: ahead
+            .map(wait_for)
+            .or_else(|| pause(at))
+            .or((!unhealthy.is_empty()).then_some(Wait::ControlPlane { nodes: unhealthy })),
         before_own_node: at.intent.own_node.as_ref().and_then(|_| others().filter(is_peer).find(is_open)).map(wait_for),
         has_another_server: control_plane()
             .any(|pool| !pool.is_to_be_emptied() && pool.counted().any(Member::is_ready)),
+        others_move: others().filter(is_open).filter_map(|it| record.pools.get(&it.name)).any(is_at_work),
         dispute: overlap.map(|it| Failure::new(Step::List, it.to_string()).remedy(it.remedy())),
     }
+}
+
+pub fn pause(at: Situation<'_>) -> Option<Wait> {
+    let pause = at.seen.orders.pause.as_ref().filter(|_| at.intent.goal != Goal::Undo)?;
+    Some(Wait::Resume { by: pause.by.clone() })
 }

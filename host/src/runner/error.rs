@@ -8,6 +8,8 @@ pub enum RunError {
     Held { holder: String },
     #[error("this runner has lost the rollout's Lease{}", holder.as_ref().map(|it| format!(" to {it}")).unwrap_or_default())]
     Displaced { holder: Option<String> },
+    #[error("{to} has taken the rollout over {purpose}")]
+    HandedOver { to: String, purpose: String },
     #[error("someone else has changed the rollout's record")]
     Overtaken,
     #[error("there is no namespace `{0}` to keep the record in")]

@@ -60,6 +60,17 @@ impl Candidate {
         Ok(Vacancy(latest.map(|lease| lease.version)))
     }
 
+    /// For a holder that has been asked to go. It may renew the Lease once or twice before it does.
+    pub async fn await_departure(&self, holder: &str) -> Result<Vacancy, RunError> {
+        let since = Instant::now();
+        loop {
+            match self.await_vacancy(|_| {}).await {
+                Err(RunError::Held { holder: same }) if same == holder && since.elapsed() < 2 * DURATION => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
     pub async fn acquire(self, mut vacancy: Vacancy) -> Result<Tenure, RunError> {
         let version = loop {
             match persistently(|| self.renew(vacancy.0.as_deref())).await {

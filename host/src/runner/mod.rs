@@ -1,8 +1,10 @@
 //! The one part that both decides and touches the world: it asks the planner, and does as told.
 
+mod chronicler;
 mod clock;
 mod drainer;
 mod error;
+mod helm;
 mod journal;
 mod lease;
 mod narrator;
@@ -17,6 +19,7 @@ use std::{task::Poll, time::Duration};
 pub use clock::*;
 pub use drainer::{Drainer, Rehearsal};
 pub use error::RunError;
+pub use helm::{Helm, Resumed};
 pub use lease::Vacancy;
 pub use narrator::Audience;
 pub use perform::Reach;
@@ -24,6 +27,7 @@ pub use ports::*;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::{
+    chronicler::Chronicler,
     journal::Journal,
     lease::Candidate,
     narrator::Narrator,
@@ -32,14 +36,15 @@ use self::{
     roll::{Loop, State},
 };
 use crate::{
-    model::{Notice, Plan, PoolStatus, Timestamp},
+    model::{Handover, Notice, Phase, Plan, PoolStatus, Story, Timestamp},
     planner::{self, Inquiry, Intent, Questions, Situation},
     spec::Rollout,
 };
 
 /// How long passing trouble with the API server is borne before a run has begun.
 const PATIENCE: Duration = Duration::from_secs(15);
-/// For each of the two writes with which a run ends.
+const LOOK_FOR_NEWS_EVERY: Duration = Duration::from_secs(1);
+/// For each of the writes with which a run ends.
 const PARTING_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct Runner {
@@ -47,6 +52,7 @@ pub struct Runner {
     intent: Intent,
     observer: Observer,
     candidate: Candidate,
+    helm: Helm,
 }
 
 impl Runner {
@@ -55,11 +61,16 @@ impl Runner {
         let intent = Intent { state_namespace: reach.cluster.namespace(), ..intent };
         let observer = Observer::new(reach);
         let candidate = Candidate { reach: observer.reach.clone(), rollout: rollout.metadata.name.clone(), holder };
-        Self { rollout, intent, observer, candidate }
+        let helm = Helm { cluster: observer.reach.cluster.clone(), rollout: candidate.rollout.clone() };
+        Self { rollout, intent, observer, candidate, helm }
     }
 
     pub fn now(&self) -> Timestamp {
         self.observer.now()
+    }
+
+    pub fn helm(&self) -> &Helm {
+        &self.helm
     }
 
     /// Who holds the Lease, alive or not.
@@ -72,6 +83,38 @@ impl Runner {
         self.observer.meanwhile(self.candidate.await_vacancy(on_wait)).await
     }
 
+    /// Whether the last run of an unfinished pool went by another file than this one's.
+    pub async fn has_another_file(&self) -> Result<bool, RunError> {
+        let record = self.helm.record().await?;
+        Ok(!record.pools.is_empty() && record.file_digest != self.intent.file_digest)
+    }
+
+    /// Asks a live runner to stop as it would on a signal, and waits until it has.
+    pub async fn take_over(&mut self, from: &str, purpose: &str) -> Result<Vacancy, RunError> {
+        let (to, purpose) = (self.candidate.holder.clone(), purpose.to_owned());
+        let handover = Handover { from: from.to_owned(), to, purpose };
+        let vacancy = async {
+            self.helm.amend(|orders| orders.handover = Some(handover.clone())).await?;
+            self.candidate.await_departure(from).await
+        };
+        self.observer.meanwhile(vacancy).await
+    }
+
+    /// Waits until the record or the orders have changed, or for `limit`. The next survey then asks all anew.
+    pub async fn await_news(&mut self, limit: Duration) -> Result<(), RunError> {
+        let state = async || Ok::<_, RunError>((self.helm.record().await?, self.helm.orders().await?));
+        let news = async {
+            let (since, known) = (Instant::now(), state().await?);
+            while since.elapsed() < limit && state().await? == known {
+                sleep(LOOK_FOR_NEWS_EVERY).await;
+            }
+            Ok::<_, RunError>(())
+        };
+        self.observer.meanwhile(news).await?;
+        self.observer.forget_tasks();
+        Ok(())
+    }
+
     /// Goes on watching the cluster while something else is waited for.
     pub async fn meanwhile<T>(&mut self, work: impl Future<Output = T>) -> T {
         self.observer.meanwhile(work).await
@@ -81,6 +124,7 @@ impl Runner {
     /// A later `roll` keeps to the groups and templates in this plan.
     pub async fn survey(&mut self, foresee: bool) -> Result<Plan, RunError> {
         let record = self.open_journal().await?.record;
+        self.observer.seen.orders = self.observer.meanwhile(self.helm.orders()).await?;
         let inquiry = Inquiry { foresee, cluster: self.observer.reach.cluster.name() };
         loop {
             self.observer.open_eyes().await?;
@@ -88,8 +132,13 @@ impl Runner {
             let at = Situation { rollout: &self.rollout, intent: &self.intent, seen, now };
             let mut questions = Questions::default();
             if let Poll::Ready(plan) = planner::survey(at, &record, &inquiry, &mut questions) {
-                let plan = plan?;
+                let mut plan = plan?;
                 self.intent.agreed = Some(plan.templates());
+                if !record.pools.is_empty()
+                    && let Ok(Some(story)) = self.helm.story().await
+                {
+                    plan.pools.iter_mut().for_each(|pool| chronicler::estimate(&story, &mut pool.status));
+                }
                 return Ok(plan);
             }
             self.observer.start(questions.tasks);
@@ -104,14 +153,16 @@ impl Runner {
         wind_down_at: Option<Timestamp>,
         stop: impl Future<Output = ()>,
         audience: &mut dyn Audience,
-    ) -> Result<Vec<PoolStatus>, RunError> {
+    ) -> Result<(Vec<PoolStatus>, Story), RunError> {
         let mut stop = std::pin::pin!(stop);
         let mut tenure = tokio::select! {
             biased;
             () = &mut stop => return Err(RunError::Interrupted),
             tenure = self.observer.meanwhile(self.candidate.clone().acquire(vacancy)) => tenure?,
         };
-        let (mut narrator, mut journal) = (Narrator::new(audience), None);
+        let opening = Chronicler::open(self.observer.reach.clone(), &self.helm.rollout, audience);
+        let mut chronicler = self.observer.meanwhile(opening).await;
+        let (mut narrator, mut journal) = (Narrator::new(&mut chronicler), None);
         let outcome = tokio::select! {
             biased;
             () = stop => Err(RunError::Interrupted),
@@ -124,12 +175,22 @@ impl Runner {
             outcome => outcome,
         };
         self.observer.forget_tasks();
-        if let (Err(RunError::Interrupted), Some(journal)) = (&outcome, journal.as_mut().filter(|it| it.is_dirty())) {
+        let is_cut_short = matches!(outcome, Err(RunError::Interrupted | RunError::HandedOver { .. }));
+        if let Some(journal) = journal.as_mut().filter(|it| is_cut_short && it.is_dirty()) {
             // Without this write the next run would work the same out from what it finds.
             let _ = timeout(PARTING_LIMIT, journal.store()).await;
         }
+        let is_over = |pool: &PoolStatus| matches!(pool.phase, Phase::UpToDate | Phase::Aborted);
+        if self.observer.seen.orders.pause.is_some()
+            && self.intent.pools.is_empty()
+            && outcome.as_ref().is_ok_and(|pools| pools.iter().all(is_over))
+        {
+            // Or it would hold up the next rollout.
+            let _ = timeout(PARTING_LIMIT, self.helm.amend(|orders| orders.pause = None)).await;
+        }
+        let _ = timeout(PARTING_LIMIT, chronicler.close()).await;
         let _ = timeout(PARTING_LIMIT, tenure.release()).await;
-        outcome
+        outcome.map(|pools| (pools, chronicler.story))
     }
 
     async fn work(
@@ -138,6 +199,8 @@ impl Runner {
         wind_down_at: Option<Timestamp>,
         narrator: &mut Narrator<'_>,
     ) -> Result<Vec<PoolStatus>, RunError> {
+        self.observer.orders = self.helm.follow();
+        self.observer.seen.orders = self.observer.meanwhile(self.helm.orders()).await?;
         loop {
             // What was listed before the Lease was held may be another runner's past.
             self.observer.forget_tasks();
@@ -147,6 +210,7 @@ impl Runner {
             let run = Loop {
                 rollout: &self.rollout,
                 intent: self.intent.clone(),
+                holder: &self.candidate.holder,
                 wind_down_at,
                 observer: &mut self.observer,
                 journal,

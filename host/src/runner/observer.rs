@@ -2,14 +2,17 @@
 
 use std::{future, pin::pin, sync::Arc};
 
-use futures::{FutureExt, StreamExt, stream::BoxStream};
+use futures::{
+    FutureExt, StreamExt,
+    stream::{self, BoxStream},
+};
 use tokio::{
     sync::Semaphore,
     task::{JoinError, JoinSet, coop::unconstrained},
 };
 
 use super::{Reach, RunError};
-use crate::model::{Action, Change, HookPoint, Moment, Observation, Reply, Task, Timestamp, Trouble};
+use crate::model::{Action, Change, HookPoint, Moment, Observation, Orders, Reply, Task, Timestamp, Trouble};
 
 /// Each plugin call has a memory of its own, so their number is bounded.
 const PLUGIN_QUESTIONS_AT_ONCE: usize = 32;
@@ -24,6 +27,8 @@ pub struct Observer {
     /// The effects that have succeeded since they were last taken from here.
     pub effects: Vec<Action>,
     changes: BoxStream<'static, Change>,
+    /// They are followed only while a run is under way.
+    pub orders: BoxStream<'static, Orders>,
     running: JoinSet<Finished>,
     questions: Arc<Semaphore>,
 }
@@ -38,7 +43,8 @@ impl Observer {
             }
         }
         let (changes, questions) = (reach.cluster.watch(), Arc::new(Semaphore::new(PLUGIN_QUESTIONS_AT_ONCE)));
-        Self { reach: Arc::new(reach), seen, effects: Vec::new(), changes, running: JoinSet::new(), questions }
+        let (orders, running) = (stream::pending().boxed(), JoinSet::new());
+        Self { reach: Arc::new(reach), seen, effects: Vec::new(), changes, orders, running, questions }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -93,6 +99,7 @@ impl Observer {
         };
         tokio::select! {
             biased;
+            Some(orders) = self.orders.next() => self.seen.orders = orders,
             Some(finished) = self.running.join_next() => self.finish(finished),
             Some(change) = self.changes.next() => self.seen.absorb(change, clock.now()),
             () = alarm => {}

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 
 use crate::model::{
-    Change, CloudWrite, ClusterError, ClusterName, Context, Finding, HookEvent, HookPoint, Inventory, Node, NodePatch,
-    ObjectRef, Operation, Permission, PluginError, Pod, Progress, Ruling, Timestamp, Verdict,
+    Change, CloudWrite, ClusterError, ClusterName, Context, Finding, HookEvent, HookPoint, Inventory, Node, NodeEvent,
+    NodePatch, ObjectRef, Operation, Orders, Permission, PluginError, Pod, Progress, Ruling, Story, Timestamp, Verdict,
 };
 
 pub type ClusterResult<T> = Result<T, ClusterError>;
@@ -52,6 +52,16 @@ pub trait Cluster: Send + Sync {
 
     /// Writes replace exactly `version`, or create if that is absent, and return the new version.
     async fn write_record(&self, rollout: &str, record: &str, version: Option<&str>) -> ClusterResult<String>;
+
+    /// Never ends. It ticks whenever the orders may have changed.
+    fn watch_orders(&self, rollout: &str) -> BoxStream<'static, ()>;
+    async fn read_orders(&self, rollout: &str) -> ClusterResult<Option<Versioned<Orders>>>;
+    async fn write_orders(&self, rollout: &str, orders: &Orders, version: Option<&str>) -> ClusterResult<String>;
+
+    /// The story is written without a precondition: only the Lease's holder does, and nothing rests on it.
+    async fn read_story(&self, rollout: &str) -> ClusterResult<Option<Story>>;
+    async fn write_story(&self, rollout: &str, story: &Story) -> ClusterResult<()>;
+    async fn announce(&self, event: &NodeEvent) -> ClusterResult<()>;
 
     async fn read_lease(&self, rollout: &str) -> ClusterResult<Option<Versioned<Lease>>>;
     async fn write_lease(&self, rollout: &str, lease: &Lease, version: Option<&str>) -> ClusterResult<String>;

@@ -10,7 +10,7 @@ use super::{
     observer::Observer,
 };
 use crate::{
-    model::{Notice, PoolStatus, Timestamp, Wait},
+    model::{Event, Happening, Notice, Orders, PoolStatus, Timestamp, Wait},
     planner::{self, Decision, Goal, Intent, Memory, Situation},
     spec::{Pool, Role, Rollout, Strategy},
 };
@@ -28,6 +28,8 @@ const LEAST_BLIND_PATIENCE: Duration = Duration::from_secs(5 * 60);
 pub struct Loop<'a, 'n> {
     pub rollout: &'a Rollout,
     pub intent: Intent,
+    /// This runner's name in the Lease.
+    pub holder: &'a str,
     pub wind_down_at: Option<Timestamp>,
     pub observer: &'a mut Observer,
     pub journal: &'a mut Journal,
@@ -41,6 +43,7 @@ pub struct State {
     memory: Memory,
     pools: Vec<PoolStatus>,
     store_by: Option<Timestamp>,
+    is_paused: bool,
     /// Since when the cluster could not be seen or written to.
     cut_off_since: Option<Timestamp>,
 }
@@ -80,6 +83,7 @@ impl Loop<'_, '_> {
         let now = self.observer.now();
         self.narrator.effects(now, std::mem::take(&mut self.observer.effects), &self.state.pools);
         self.notifier.failures().into_iter().for_each(|note| self.narrator.notice(now, Notice::HookFailed, note));
+        self.heed_orders(now)?;
         if let Some(why) = self.blindness() {
             return Ok(Step::CutOff(why));
         }
@@ -112,6 +116,21 @@ impl Loop<'_, '_> {
         self.observer.start(decision.tasks);
         self.state.store_by.take_if(|_| !self.journal.is_dirty());
         Ok(Step::Sleep(decision.wake_at.into_iter().chain(self.state.store_by).min()))
+    }
+
+    /// The planner sees to the pause itself.
+    fn heed_orders(&mut self, now: Timestamp) -> Result<(), RunError> {
+        let Orders { pause, handover, .. } = &self.observer.seen.orders;
+        if let Some(handover) = handover.as_ref().filter(|handover| handover.from == self.holder) {
+            return Err(RunError::HandedOver { to: handover.to.clone(), purpose: handover.purpose.clone() });
+        }
+        if self.intent.goal != Goal::Undo
+            && std::mem::replace(&mut self.state.is_paused, pause.is_some()) != pause.is_some()
+        {
+            let what = pause.as_ref().map_or(Happening::Unpaused, |pause| Happening::Paused { by: pause.by.clone() });
+            self.narrator.audience.event(&Event::new(now, what));
+        }
+        Ok(())
     }
 
     /// Decides until the record stands still. Only the last decision's tasks count.

@@ -56,6 +56,11 @@ impl Sim {
         result
     }
 
+    /// It takes no step, so it is for what the world does not react to.
+    pub fn peek<T>(&self, look: impl FnOnce(&mut World) -> T) -> T {
+        look(&mut self.world.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
     async fn keep_going(self) {
         loop {
             match self.with(|world| world.next_due()) {

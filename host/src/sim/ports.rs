@@ -16,7 +16,10 @@ use super::{
     link::{Call, Mishap},
 };
 use crate::{
-    model::{Change, ClusterError, ClusterName, Kind, Node, NodePatch, ObjectRef, Permission, Pod, Refusal, Timestamp},
+    model::{
+        Change, ClusterError, ClusterName, Kind, Node, NodeEvent, NodePatch, ObjectRef, Orders, Permission, Pod,
+        Refusal, Story, Timestamp,
+    },
     runner::{Cluster, ClusterResult, Lease, PodRemoval, Versioned},
 };
 
@@ -152,6 +155,37 @@ impl Cluster for Link {
             put(&mut world.records, &rollout, new, expected.as_deref())
         })
         .await
+    }
+
+    fn watch_orders(&self, _: &str) -> BoxStream<'static, ()> {
+        let ticks = self.sim.peek(|world| world.new_orders.subscribe());
+        stream::unfold(ticks, async |mut ticks| ticks.changed().await.ok().map(|()| ((), ticks))).boxed()
+    }
+
+    /// Orders travel without faults.
+    async fn read_orders(&self, rollout: &str) -> ClusterResult<Option<Versioned<Orders>>> {
+        Ok(self.sim.peek(|world| world.orders.get(rollout).cloned()))
+    }
+
+    async fn write_orders(&self, rollout: &str, orders: &Orders, version: Option<&str>) -> ClusterResult<String> {
+        self.sim.with(|world| {
+            let new = Versioned { value: orders.clone(), version: world.serial().to_string() };
+            put(&mut world.orders, rollout, new, version).inspect(|_| world.new_orders.send_replace(()))
+        })
+    }
+
+    async fn read_story(&self, rollout: &str) -> ClusterResult<Option<Story>> {
+        Ok(self.sim.peek(|world| world.stories.get(rollout).map(|text| serde_json::from_str(text).unwrap_or_default())))
+    }
+
+    async fn write_story(&self, rollout: &str, story: &Story) -> ClusterResult<()> {
+        self.sim.peek(|world| world.stories.insert(rollout.to_owned(), serde_json::json!(story).to_string()));
+        Ok(())
+    }
+
+    /// Nobody in the simulation reads Events.
+    async fn announce(&self, _: &NodeEvent) -> ClusterResult<()> {
+        Ok(())
     }
 
     async fn read_lease(&self, rollout: &str) -> ClusterResult<Option<Versioned<Lease>>> {

@@ -14,7 +14,7 @@ use super::{
     trial::Checker,
 };
 use crate::{
-    model::{Change, Meta, NodePatch, Timestamp, Uid},
+    model::{Change, Meta, NodePatch, Orders, Timestamp, Uid},
     runner::{Lease, Versioned},
 };
 
@@ -43,6 +43,9 @@ pub struct World {
     pub nodes: BTreeMap<Uid, SimNode>,
     pub pods: BTreeMap<Uid, SimPod>,
     pub records: BTreeMap<String, Versioned<String>>,
+    pub orders: BTreeMap<String, Versioned<Orders>>,
+    pub stories: BTreeMap<String, String>,
+    pub new_orders: tokio::sync::watch::Sender<()>,
     pub leases: BTreeMap<String, Versioned<Lease>>,
     pub is_away: bool,
     /// Why the API server says that it is not ready.
@@ -93,6 +96,9 @@ impl World {
             nodes,
             pods,
             records,
+            orders: BTreeMap::new(),
+            stories: BTreeMap::new(),
+            new_orders: Default::default(),
             leases,
             is_away: false,
             complaint: None,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::As;
 
 use super::{
-    PluginUse, Version,
+    PluginUse, PoolStep, Version, Zones,
     scalar::{Config, Count, Extent, Flag, Share, Span, no_config, or_default},
 };
 
@@ -59,10 +59,19 @@ pub struct Pool {
     #[serde(default, with = "As::<Option<Share>>", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Share>")]
     pub max_unavailable: Option<Amount>,
-    /// How many new nodes must prove healthy before the rest follow. 0 means none.
-    #[serde(default = "default_canary", with = "As::<Count>")]
-    #[schemars(with = "Count")]
-    pub canary: u32,
+    /// How many new nodes must prove healthy before the rest follow: by default 1, and 0 for none.
+    /// It is short for one step of that many nodes.
+    #[serde(default, with = "As::<Option<Count>>", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Count>")]
+    pub canary: Option<u32>,
+    /// The stages of the rollout, in order. The nodes that are left follow the last.
+    #[serde(default, deserialize_with = "or_default")]
+    pub steps: Vec<PoolStep>,
+    #[serde(default)]
+    pub zones: Zones,
+    /// Worker pools that must be up to date before this one starts.
+    #[serde(default, deserialize_with = "or_default")]
+    pub after: Vec<String>,
     /// How long a new node must be healthy without a break before it counts.
     #[serde(default = "default_settle", with = "As::<Span>")]
     #[schemars(with = "Span")]
@@ -195,10 +204,6 @@ pub enum OnTimeout {
     Force,
 }
 
-fn default_canary() -> u32 {
-    1
-}
-
 fn default_settle() -> Duration {
     Duration::from_secs(10)
 }
@@ -225,7 +230,7 @@ impl Default for Drain {
 }
 
 /// How far a pool may go above and below its size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Window {
     pub surge: u32,
     pub unavailable: u32,
@@ -248,7 +253,10 @@ impl Pool {
             per_group: false,
             max_surge: None,
             max_unavailable: None,
-            canary: default_canary(),
+            canary: None,
+            steps: Vec::new(),
+            zones: Zones::Together,
+            after: Vec::new(),
             settle: default_settle(),
             ready_timeout: default_ready_timeout(),
             update_timeout: default_update_timeout(),
@@ -273,15 +281,18 @@ impl Pool {
         if self.absent { Some(SizeRange { min: 0, max: 0 }) } else { self.size }
     }
 
-    pub fn canaries(&self) -> u32 {
-        if self.absent { 0 } else { self.canary }
+    pub fn canaries(&self, size: u32) -> u32 {
+        match self.steps.first() {
+            _ if self.absent => 0,
+            Some(first) if !first.has_a_gate() => first.nodes.rounded_up(size),
+            _ => self.canary.unwrap_or(1),
+        }
     }
 
     /// `maxSurge` and `maxUnavailable` for a pool of this size. A control plane's window is one node.
     pub fn window(&self, size: u32) -> Window {
         let surge = match self.max_surge {
-            Some(Amount::Nodes(nodes)) => nodes,
-            Some(Amount::Percent(percent)) => size.saturating_mul(percent).div_ceil(100),
+            Some(amount) => amount.rounded_up(size),
             None => u32::from(self.role == Role::Worker && self.strategy != Strategy::InPlace),
         };
         let unavailable = match self.max_unavailable {

@@ -6,7 +6,7 @@ use serde_with::As;
 
 use super::{
     Endpoint, PluginSource, Pool,
-    scalar::{Config, Flag, Span, no_config, or_default},
+    scalar::{Config, Count, Flag, Span, no_config, or_default},
 };
 
 /// A rollout file that has been read and validated. Its paths are absolute.
@@ -23,11 +23,19 @@ pub struct Metadata {
 
 /// What to roll, and under which rules.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Spec {
     /// The pools to roll.
     #[serde(deserialize_with = "or_default")]
     pub pools: Vec<Pool>,
+    /// How many nodes may be retiring at once, over all pools.
+    #[serde(with = "As::<Option<Count>>", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Count>")]
+    pub max_in_flight: Option<u32>,
+    /// How long a pause, or a wait for approval, may last. By default 24h.
+    #[serde(with = "As::<Option<Span>>", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Span>")]
+    pub pause_timeout: Option<Duration>,
     /// Plugins that decide when a node may go and how its pods are treated. They apply to every pool.
     #[serde(deserialize_with = "or_default")]
     pub policies: Vec<PluginUse>,
@@ -66,6 +74,10 @@ pub struct PluginUse {
 }
 
 impl Spec {
+    pub fn longest_pause(&self) -> Duration {
+        self.pause_timeout.unwrap_or(Duration::from_secs(24 * 3600))
+    }
+
     pub fn policies_of<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a PluginUse> {
         self.policies.iter().chain(&pool.policies)
     }

@@ -63,7 +63,7 @@ fn values_are_read_however_they_are_written() {
          readyTimeout: 1h30m\ndrain: {startFirst: \"true\", gracePeriod: 1m 5s, onTimeout: skip}",
     );
     assert_eq!((pool.max_surge, pool.max_unavailable), (Some(Amount::Percent(25)), Some(Amount::Nodes(2))));
-    assert_eq!((pool.canary, pool.per_group, pool.drain.start_first), (3, true, true));
+    assert_eq!((pool.canary, pool.per_group, pool.drain.start_first), (Some(3), true, true));
     assert_eq!([pool.settle, pool.interval, pool.ready_timeout], [0, 90, 5400].map(Duration::from_secs));
     assert_eq!((pool.drain.grace_period, pool.drain.on_timeout), (Some(Duration::from_secs(65)), OnTimeout::Skip));
 }
@@ -91,7 +91,7 @@ fn many_pools_can_share_one_anchor() {
     let others: String = (0..300).map(|index| format!("\n  - {{<<: *base, name: p{index}, canary: 0}}")).collect();
     let text = with_spec(&format!("pools:\n  - &base {{name: a, provider: {{plugin: aws}}, maxSurge: 3}}{others}"));
     let last = parse(&text).unwrap().rollout.spec.pools.remove(300);
-    assert_eq!((last.name.as_str(), last.max_surge, last.canary), ("p299", Some(Amount::Nodes(3)), 0));
+    assert_eq!((last.name.as_str(), last.max_surge, last.canary), ("p299", Some(Amount::Nodes(3)), Some(0)));
 }
 
 #[test]
@@ -132,6 +132,26 @@ fn a_cloud_endpoint_can_be_granted_without_an_entry_and_moved_with_one() {
 }
 
 #[test]
+fn bad_steps_and_a_bad_order_are_refused() {
+    let pool = |name: &str, more: &str| format!("{{name: {name}, provider: {{plugin: a}}, {more}}}");
+    for (a, b, field, words) in [
+        ("canary: 1, steps: [{nodes: 2}]", "", "pools[0].canary", "short for a first step"),
+        ("steps: [{nodes: 0%}]", "", "pools[0].steps[0].nodes", "at least one node"),
+        ("steps: [{nodes: 50%}, {nodes: 10%}]", "", "pools[0].steps[1].nodes", "no further"),
+        ("steps: [{nodes: 100%}, {nodes: 3}]", "", "pools[0].steps[1].nodes", "no further"),
+        ("after: [c]", "", "pools[0].after[0]", "no pool `c`"),
+        ("after: [a]", "", "pools[0].after[0]", "cycle"),
+        ("after: [b]", "after: [a]", "pools[0].after[0]", "cycle"),
+        ("after: [b]", "absent: true", "pools[0].after[0]", "goes last"),
+        ("after: [b]", "role: control-plane", "pools[0].after[0]", "worker pools"),
+    ] {
+        let text = with_spec(&format!("pools: [{}, {}]", pool("a", a), pool("b", b)));
+        let error = File::parse("r.yaml", &text, ".").unwrap_err();
+        assert!(error.field() == format!("spec.{field}") && error.message().contains(words), "{a}: {error}");
+    }
+}
+
+#[test]
 fn a_bad_pool_is_refused_with_line_field_and_hint() {
     insta::assert_snapshot!(refusals(with_pool, [
         "maxsurge: 1", "drain:\n  timeut: 1m", "drain: {timeout:5m}", "colour: red", "role: controlplane",
@@ -146,7 +166,7 @@ fn a_bad_pool_is_refused_with_line_field_and_hint() {
     prod.yaml:8: spec.pools[0].maxsurge: unknown field `maxsurge` (did you mean `maxSurge`?)
     prod.yaml:9: spec.pools[0].drain.timeut: unknown field `timeut` (did you mean `timeout`?)
     prod.yaml:8: spec.pools[0].drain.timeout:5m: unknown field `timeout:5m` (did you mean `timeout`?)
-    prod.yaml:8: spec.pools[0].colour: unknown field `colour` (expected `name`, `role`, `provider`, `strategy`, `target`, `version`, `size`, `nodeLabels`, `nodeTaints`, `absent`, `perGroup`, `maxSurge`, `maxUnavailable`, `canary`, `settle`, `readyTimeout`, `updateTimeout`, `interval`, `drain`, `policies`, `validators`, `hooks`)
+    prod.yaml:8: spec.pools[0].colour: unknown field `colour` (expected `name`, `role`, `provider`, `strategy`, `target`, `version`, `size`, `nodeLabels`, `nodeTaints`, `absent`, `perGroup`, `maxSurge`, `maxUnavailable`, `canary`, `steps`, `zones`, `after`, `settle`, `readyTimeout`, `updateTimeout`, `interval`, `drain`, `policies`, `validators`, `hooks`)
     prod.yaml:8: spec.pools[0].role: unknown value `controlplane` (did you mean `control-plane`?)
     prod.yaml:9: duplicate mapping key `canary` is not allowed here (keep one of the two)
     prod.yaml:8: spec.pools[0].maxSurge: `101%` is more than the whole pool: the most is `100%`

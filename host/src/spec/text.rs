@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 use super::{SpecError, error::Problem, outline::Outline, yaml};
 
@@ -46,6 +47,12 @@ impl Text {
 
     pub fn meaning<T: DeserializeOwned>(&self) -> Result<T, SpecError> {
         yaml::meaning(&self.name, &self.text, &self.root)
+    }
+
+    /// It changes with what the file says, and not with its layout, its comments or where it lies.
+    pub fn digest(&self) -> String {
+        let meaning = self.meaning::<serde_json::Value>().map_or_else(|_| self.text.clone(), |it| it.to_string());
+        hex::encode(&Sha256::digest(meaning)[..8])
     }
 
     /// An error at a field such as `spec.pools[0].provider.config.groups[0]`. If the file lacks that

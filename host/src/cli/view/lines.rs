@@ -2,15 +2,23 @@
 
 use itertools::Itertools;
 
-use super::{plain, terminal};
+use super::{
+    plain,
+    status::{doing, phase, waiting},
+    terminal,
+};
 use crate::{
-    model::{Event, Happening, PoolStatus},
+    model::{Event, Happening, PoolStatus, Timestamp},
     runner::Audience,
 };
 
 pub struct Lines(pub fn(&str));
 
 pub struct Json;
+
+/// The lines that were true at the last look.
+#[derive(Default)]
+pub struct Standings(Vec<String>);
 
 pub fn line(event: &Event) -> String {
     // Its name is free for reuse from here on, so the log says which machine it was.
@@ -35,4 +43,20 @@ impl Audience for Json {
     }
 
     fn progress(&mut self, _: &[PoolStatus]) {}
+}
+
+impl Audience for Standings {
+    fn event(&mut self, _: &Event) {}
+
+    fn progress(&mut self, pools: &[PoolStatus]) {
+        let of_pool = |pool: &PoolStatus| {
+            let standing = format!("{}, with {} of {} outdated", phase(pool), pool.outdated, pool.size);
+            let lines = [standing].into_iter().chain(waiting(&pool.waiting)).chain(pool.nodes.iter().map(doing));
+            lines.map(|line| plain(&format!("{}: {line}", pool.name))).collect_vec()
+        };
+        let earlier = std::mem::replace(&mut self.0, pools.iter().flat_map(of_pool).collect());
+        for line in self.0.iter().filter(|line| !earlier.contains(line)) {
+            terminal::tell(&format!("{:.0} {line}", Timestamp::now()));
+        }
+    }
 }

@@ -10,7 +10,7 @@ use super::{
     TICK,
     lines::line,
     plain,
-    status::{doing, waiting},
+    status::{doing, phase, time_left, waiting},
 };
 use crate::{
     model::{Event, Happening, PoolName, PoolStatus, Step, Wait},
@@ -71,5 +71,5 @@ fn message(pool: &PoolStatus) -> String {
     let lasting = pool.waiting.iter().filter(|wait| !wait.is_routine() || pool.nodes.is_empty()).cloned().collect_vec();
     let details = waiting(&lasting).into_iter().chain(pool.nodes.iter().take(MOST_NODES).map(doing)).chain(hidden);
     let details = details.map(|line| truncate_str(&format!("    {}", plain(&line)), width, "…").into_owned());
-    [pool.phase.to_string()].into_iter().chain(details).join("\n")
+    [[phase(pool)].into_iter().chain(time_left(pool)).join(", ")].into_iter().chain(details).join("\n")
 }

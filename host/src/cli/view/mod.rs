@@ -4,7 +4,9 @@ mod access;
 mod lines;
 mod live;
 mod plan;
+mod report;
 mod status;
+mod summary;
 
 use std::time::Duration;
 
@@ -12,7 +14,9 @@ use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 pub use plan::plan;
+pub use report::report;
 pub use status::{results, status, unfinished};
+pub use summary::Summary;
 
 use super::terminal::{self, Format, plain};
 use crate::runner::Audience;
@@ -22,9 +26,18 @@ const TICK: Duration = Duration::from_millis(100);
 pub fn audience(format: Format) -> Box<dyn Audience> {
     match format {
         Format::Json => Box::new(lines::Json),
-        Format::Text if console::user_attended_stderr() && !console::is_dumb() => Box::new(live::Live::default()),
+        Format::Text if is_live() => Box::new(live::Live::default()),
         Format::Text => Box::new(lines::Lines(terminal::tell)),
     }
+}
+
+/// For someone who is not the runner, and so hears of no events.
+pub fn onlooker() -> Box<dyn Audience> {
+    if is_live() { Box::new(live::Live::default()) } else { Box::new(lines::Standings::default()) }
+}
+
+fn is_live() -> bool {
+    console::user_attended_stderr() && !console::is_dumb()
 }
 
 /// What a drain does is its result.

@@ -34,9 +34,12 @@ fn pool(pool: &PoolPlan) -> String {
                 Strategy::Swap => format!("swap, maxSurge {max_surge}"),
                 Strategy::InPlace => "in place".to_owned(),
             };
-            format!(
-                "{outdated} of {nodes} outdated ({manner}, maxUnavailable {max_unavailable}, canary {canary}){resuming}"
-            )
+            let pace = match (status.steps, status.steps_passed) {
+                (0, _) => format!("canary {canary}"),
+                (steps, 0) => count(steps as u32, "step"),
+                (steps, passed) => format!("{passed} of {} passed", count(steps as u32, "step")),
+            };
+            format!("{outdated} of {nodes} outdated ({manner}, maxUnavailable {max_unavailable}, {pace}){resuming}")
         }
     };
     let mut lines = vec![format!("Pool {}: {summary}", style(plain(&status.name)).bold())];

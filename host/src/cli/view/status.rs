@@ -3,6 +3,7 @@ use itertools::Itertools;
 use super::{
     plain,
     plan::{heading, left_out},
+    summary::spoken,
     table,
 };
 use crate::model::{NodeProgress, Phase, Plan, PoolPlan, PoolStatus, Timestamp, Wait};
@@ -21,6 +22,8 @@ pub fn status(plan: &Plan, runner: Option<(String, Timestamp)>) -> String {
         }
         None => "It is not being run.".to_owned(),
     };
+    let pause = plan.pause.as_ref().map(|it| format!(" {} paused it at {:.0}.", it.by, it.since));
+    let runner = runner + &pause.unwrap_or_default();
     let parts = [format!("{}\n{}", heading(plan), plain(&runner)), pools(plan.pools.iter().map(|pool| &pool.status))];
     let about = |pool: &PoolPlan| {
         titled(
@@ -56,7 +59,7 @@ fn pools<'a>(all: impl Iterator<Item = &'a PoolStatus>) -> String {
         let [size, available, current, outdated] =
             [pool.size, pool.available, pool.current, pool.outdated].map(|it| it.to_string());
         let version = pool.version.as_ref().map_or("-".to_owned(), ToString::to_string);
-        [pool.name.clone(), pool.phase.to_string(), size, surge.to_string(), available, current, outdated, version]
+        [pool.name.clone(), phase(pool), size, surge.to_string(), available, current, outdated, version]
     });
     table(["POOL", "PHASE", "SIZE", "SURGE", "AVAILABLE", "CURRENT", "OUTDATED", "VERSION"], rows)
 }
@@ -85,6 +88,7 @@ fn conditions(pool: &PoolStatus) -> String {
 fn details(pool: &PoolPlan) -> Option<String> {
     let mut lines = pool.status.nodes.iter().map(|node| format!("  {}", doing(node))).collect_vec();
     lines.extend(pool.status.waiting.iter().map(|wait| format!("  waiting for {wait}")));
+    lines.extend(time_left(&pool.status).map(|left| format!("  {left}")));
     for group in pool.status.groups.iter().filter(|group| group.surge != 0 || group.held) {
         let held = if group.held { "; its bounds or automation are held" } else { "" };
         lines.push(format!(
@@ -104,6 +108,20 @@ fn details(pool: &PoolPlan) -> Option<String> {
     }
     lines.extend(left_out(pool));
     (!lines.is_empty()).then(|| lines.iter().map(|line| plain(line)).join("\n"))
+}
+
+pub fn phase(pool: &PoolStatus) -> String {
+    let is_stepping = matches!(pool.phase, Phase::Canary | Phase::Rolling | Phase::Soaking | Phase::AwaitingApproval);
+    if is_stepping && pool.steps_passed < pool.steps {
+        return format!("{} (step {} of {})", pool.phase, pool.steps_passed + 1, pool.steps);
+    }
+    pool.phase.to_string()
+}
+
+pub fn time_left(pool: &PoolStatus) -> Option<String> {
+    // More precision would only flicker.
+    let unit = if pool.seconds_left? < 120 { 10 } else { 60 };
+    Some(format!("about {} left", spoken(pool.seconds_left?.max(1).next_multiple_of(unit) as f64)))
 }
 
 pub fn doing(node: &NodeProgress) -> String {

@@ -140,14 +140,14 @@ impl Trial {
     /// A pod that the case does not name must get no ruling.
     async fn compare_rulings(&self, expected: &Rulings) -> Result<(), String> {
         let pods = &self.context.pods;
-        if let Some(name) = expected.keys().find(|name| pods.iter().all(|pod| pod.name().to_string() != **name)) {
+        if let Some(name) = expected.keys().find(|name| pods.iter().all(|pod| pod.name() != **name)) {
             return Err(format!("the node has no pod `{name}`; write NAMESPACE/NAME, and mind its `spec.nodeName`"));
         }
         let (rulings, none) = (self.plugin.rule(&self.context).await, Answer::new("none", ""));
         for pod in pods {
             let ruling = rulings.as_ref().map(|all| all.iter().find(|ruling| ruling.pod == pod.metadata.uid));
             let answer = ruling.map_or_else(|error| error.clone().into(), |it| it.map_or(none.clone(), Answer::from));
-            let name = pod.name().to_string();
+            let name = pod.name();
             compare(&format!("`rule`, for {name},"), &answer, expected.get(&name).unwrap_or(&none))?;
         }
         rulings.map(drop).or_else(|error| if pods.is_empty() { Err(format!("`rule` failed: {error}")) } else { Ok(()) })

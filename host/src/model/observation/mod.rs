@@ -14,7 +14,9 @@ pub use attempts::*;
 pub use cluster::*;
 pub use listing::*;
 
-use super::{Action, Change, CloudWrite, HookPoint, Object, Pod, Progress, Reply, Task, Timestamp, Trouble, Uid};
+use super::{
+    Action, Change, CloudWrite, HookPoint, Object, Orders, Pod, Progress, Reply, Task, Timestamp, Trouble, Uid,
+};
 
 /// How far reads are taken to lag behind writes, and how long a lost write may be on its way.
 pub const LAG: Duration = Duration::from_secs(10);
@@ -32,6 +34,7 @@ pub struct Observation {
     /// By position in the file's list of pools.
     pub listings: BTreeMap<usize, Listing>,
     pub attempts: Attempts,
+    pub orders: Orders,
     /// When each pool's last cloud write ended, well or not.
     pub wrote: BTreeMap<usize, Moment>,
     /// By the node's name, for as long as it stays cordoned.

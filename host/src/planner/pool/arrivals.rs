@@ -169,7 +169,11 @@ impl<'a> Pass<'a, '_> {
     }
 
     /// The strictest of the validators' last answers, and when to ask again.
-    fn objection(&mut self, member: &Member<'_>, check: &Attempt) -> Result<Option<(Wait, Duration)>, Failure> {
+    pub(super) fn objection(
+        &mut self,
+        member: &Member<'_>,
+        check: &Attempt,
+    ) -> Result<Option<(Wait, Duration)>, Failure> {
         let Some(Reply::Verdicts(verdicts)) = check.reply() else { return Ok(None) };
         let mut objection = None;
         let validators = self.desk.at.rollout.spec.validators_of(self.target.spec);
@@ -195,10 +199,7 @@ impl<'a> Pass<'a, '_> {
     }
 
     fn reject(&mut self, member: &Member<'a>, failure: Failure) {
-        let mut failure = with_evidence(failure, member);
-        failure.stops_all = true;
-        let suspect = if self.target.revision().is_some() { "target" } else { "group's template" };
-        failure.remedy.get_or_insert_with(|| format!("mend the {suspect}, then run again"));
+        let failure = self.blame_the_template(with_evidence(failure, member));
         if self.target.spec.role == Role::ControlPlane {
             // It may be half a member of etcd, and removing it could cost the quorum.
             return self.halt(Halted::NewWork, failure.on(member.name()));
@@ -208,6 +209,12 @@ impl<'a> Pass<'a, '_> {
         if member.instance.outdated.is_none() && is_removable && self.record.groups.contains_key(&member.group.id) {
             self.retire(member, Purpose::Unfit);
         }
+    }
+
+    pub(super) fn blame_the_template(&self, failure: Failure) -> Failure {
+        let suspect = if self.target.revision().is_some() { "target" } else { "group's template" };
+        let remedy = failure.remedy.unwrap_or_else(|| format!("mend the {suspect}, then run again"));
+        Failure { stops_all: true, remedy: Some(remedy), ..failure }
     }
 
     fn await_launches(&mut self, listing: &Listing) {
@@ -247,7 +254,7 @@ impl<'a> Pass<'a, '_> {
             self.record.retiring.values().filter(|it| it.update.is_some() && it.stage != Stage::Updating).count();
         let done =
             if self.rolls_by(Strategy::InPlace) { self.record.updated + updating as u32 } else { self.record.rolled };
-        let wanted = self.target.spec.canaries().min(self.target.outdated().count() as u32 + done);
+        let wanted = self.canaries(self.size().into()).min(self.target.outdated().count() as u32 + done);
         self.record.canary_passed = self.canaries_passed(&self.tally()) >= wanted.into();
         if self.record.canary_passed && wanted > 0 {
             self.desk.tell(None, Happening::CanaryPassed);

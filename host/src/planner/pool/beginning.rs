@@ -55,6 +55,7 @@ impl<'a> Pass<'a, '_> {
     fn begin(&mut self) {
         let plugin = self.target.spec.provider.plugin.clone();
         let (digests, veterans) = (self.digests(), self.target.cohort());
+        self.rollout.file_digest.clone_from(&self.desk.at.intent.file_digest);
         self.record = PoolRecord { plugin, digests, veterans, ..PoolRecord::default() };
         self.is_begun = true;
         self.desk.memory.adopted_at = Some(self.desk.at.now);
@@ -86,6 +87,7 @@ impl<'a> Pass<'a, '_> {
     /// What an earlier run gave up on is tried again. What it was undoing when it died is undone.
     fn adopt(&mut self) {
         self.record.digests = self.digests();
+        self.rollout.file_digest.clone_from(&self.desk.at.intent.file_digest);
         let was_halted = self.record.halted.take().is_some();
         if was_halted {
             self.record.unwinding = None;
@@ -127,6 +129,7 @@ impl<'a> Pass<'a, '_> {
     pub(super) fn track_groups(&mut self, listing: &Listing) {
         if self.course() == Course::Roll {
             self.enter_groups();
+            self.begin_steps();
         }
         let missing = self.record.groups.iter().filter(|(id, _)| self.target.group(id).is_none());
         for id in missing.filter(|(_, it)| it.surge != 0 || it.resize.is_some()).map(|(id, _)| id.clone()).collect_vec()

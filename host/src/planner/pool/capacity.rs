@@ -29,7 +29,11 @@ impl<'a> Pass<'a, '_> {
         }
         if !self.record.canary_passed {
             let on_trial = tally.proven + tally.arriving + orders.values().sum::<i64>();
-            room = room.min(i64::from(self.target.spec.canaries()) - on_trial);
+            room = room.min(i64::from(self.canaries(tally.size)) - on_trial);
+        }
+        if let Some(allowance) = self.allowance(tally) {
+            let spares = tally.groups.values().map(GroupTally::spares).sum::<i64>() + orders.values().sum::<i64>();
+            room = room.min(allowance.max(0) - spares);
         }
         let has_use = self.course() == Course::Roll && !self.rolls_by(Strategy::InPlace);
         if room > 0 && has_use && self.turn.wait.is_none() {
@@ -78,7 +82,7 @@ impl<'a> Pass<'a, '_> {
             let can_grow = group.group.can(Ability::Resize)
                 && i64::from(group.group.size) + ordered < max
                 && !(tally.heir == Some(id) && self.is_withdrawing_from(id));
-            let canaries = i64::from(self.target.spec.canaries());
+            let canaries = i64::from(self.canaries(tally.size));
             let may_try = canaries == 0 || group.proven > 0 || group.unlaunched + group.arriving + ordered < canaries;
             if room > 0 && can_grow && may_try && !self.is_ordering(group) && *wanted > group.surge + ordered {
                 orders.insert(id, ordered + 1);
@@ -155,7 +159,8 @@ impl<'a> Pass<'a, '_> {
     /// In winding down, a spare is worth keeping only if a node can soon take its turn.
     fn may_use_spares(&self, tally: &Tally<'_>) -> bool {
         let is_held_up = |wait: &Wait| !wait.is_routine() || *wait == Wait::Canary;
-        tally.arriving > 0 || !self.record.retiring.is_empty() || !self.waiting.iter().any(is_held_up)
+        let may_start = self.allowance(tally).is_none_or(|more| more > 0) && !self.waiting.iter().any(is_held_up);
+        tally.arriving > 0 || !self.record.retiring.is_empty() || may_start
     }
 
     fn cancel_launches(&mut self, group: &GroupTally<'a>, excess: i64, listing: &Listing) -> Result<(), Failure> {
@@ -210,15 +215,18 @@ impl<'a> Pass<'a, '_> {
         let wait = half_joined
             .or_else(|| self.unwell_peers(Some(spare)))
             .or_else(|| self.floor_wait(spare, tally, Purpose::Surplus));
-        if let Some(wait) =
-            wait.or_else(|| self.turn.wait.clone().or_else(|| self.interval_wait()).filter(|_| is_shrinking))
-        {
+        let limit = self.zone_wait(spare).or_else(|| self.in_flight_wait());
+        let in_turn = || self.turn.wait.clone().or(limit).or_else(|| self.interval_wait()).filter(|_| is_shrinking);
+        if let Some(wait) = wait.or_else(in_turn) {
             self.wait(wait);
             return Ok(false);
         }
         let is_admitted = !self.is_in_use(spare) || self.first_admitted(&[spare])?.is_some();
         let may_start = is_admitted && self.is_fresh(listing) && self.can_spare(spare);
         if may_start {
+            if is_shrinking {
+                self.enter_zone_of(spare);
+            }
             self.retire(spare, Purpose::Surplus);
         }
         Ok(may_start)

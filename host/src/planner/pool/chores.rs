@@ -40,7 +40,7 @@ impl<'a> Pass<'a, '_> {
     }
 
     pub fn has_work(&self) -> bool {
-        self.target.outdated().next().is_some() || !self.chores().is_empty()
+        self.target.outdated().next().is_some() || !self.chores().is_empty() || self.has_steps_left()
     }
 
     /// Those that the rollout will change, or launch in.
@@ -54,8 +54,11 @@ impl<'a> Pass<'a, '_> {
             Chore::Rescale { .. } => true,
             Chore::CreateGroup { .. } | Chore::Relabel { .. } => false,
         };
-        let has_work =
-            |group: &Group| outdated.contains(&&*group.id) || chores.iter().any(|it| is_about(it, &group.id));
+        let has_work = |group: &Group| {
+            outdated.contains(&&*group.id)
+                || chores.iter().any(|it| is_about(it, &group.id))
+                || self.is_in_the_steps(&group.id)
+        };
         let inherits = |group: &Group| {
             target.heir.is_some_and(|heir| heir.id == group.id) && target.groups.iter().any(|it| has_work(it))
         };

@@ -33,12 +33,14 @@ impl Pass<'_, '_> {
     }
 
     fn has_chores_left(&self) -> bool {
-        self.chores().iter().any(|chore| !(self.is_begun && chore.comes_last()))
+        self.has_steps_left() || self.chores().iter().any(|chore| !(self.is_begun && chore.comes_last()))
     }
 
     pub(super) fn are_nodes_done(&self, tally: &Tally<'_>) -> bool {
         let is_done = match self.course() {
-            Course::Roll => tally.queued == 0 && tally.arriving == 0 && self.wanted_resize().is_none(),
+            Course::Roll => {
+                tally.queued + tally.arriving == 0 && self.wanted_resize().is_none() && !self.has_steps_left()
+            }
             Course::WindDown => tally.arriving == 0,
             Course::Stop | Course::Undo => true,
             Course::Halt => false,
@@ -64,6 +66,7 @@ impl Pass<'_, '_> {
         let result = PoolResult { at: self.desk.at.now, rolled: self.record.rolled, ending: ending.clone() };
         self.rollout.results.insert(self.target.name.clone(), result);
         self.is_begun = false;
+        self.end_steps(&ending);
         if self.desk.at.intent.goal == Goal::Undo {
             self.end(self.ending());
         } else if std::mem::take(&mut self.desk.memory.closing_for_another) {
@@ -100,6 +103,7 @@ impl Pass<'_, '_> {
             let earlier = self.record.unwinding.iter().chain(self.record.set_aside.values());
             let ending = Ending::Failed { failures: earlier.chain(halts.values()).cloned().collect() };
             if !self.is_begun || self.has_announced(&ending) {
+                self.end_steps(&ending);
                 self.end(ending);
             }
         }
@@ -108,6 +112,7 @@ impl Pass<'_, '_> {
     pub(super) fn end(&mut self, ending: Ending) {
         if self.desk.at.intent.goal == Goal::Undo && self.target.in_scope {
             self.rollout.forced.remove(&self.target.name);
+            self.rollout.steps.remove(&self.target.name);
         } else if ending == Ending::UpToDate {
             self.rollout.forced.get_mut(&self.target.name).into_iter().for_each(|forced| forced.done = true);
         }
@@ -117,9 +122,20 @@ impl Pass<'_, '_> {
         (self.desk.memory.ending, self.desk.memory.rolled) = (Some(ending), self.record.rolled);
     }
 
+    fn bear_with_people(&mut self) -> Result<(), Failure> {
+        let Some(wait) = self.waiting.iter().find(|wait| wait.is_for_a_person()).cloned() else { return Ok(()) };
+        let borne = self.desk.bear(Timer::Person, "", self.desk.at.rollout.spec.longest_pause(), Step::Admit, wait);
+        borne.map(drop).map_err(|failure| failure.remedy("run again to go on from here, or lengthen `pauseTimeout`"))
+    }
+
     /// The deadline for whatever waits while no node is on its way in or out.
     pub(super) fn mind_a_stall(&mut self, tally: &Tally<'_>) -> Result<(), Failure> {
-        let has_own_end = |wait: &Wait| matches!(wait, Wait::Pool { .. } | Wait::Interval { .. } | Wait::Policy { .. });
+        self.bear_with_people()?;
+        let has_own_end = |wait: &Wait| match wait {
+            Wait::Zone { .. } | Wait::InFlight => self.turn.others_move,
+            Wait::Pool { .. } | Wait::Interval { .. } | Wait::Policy { .. } | Wait::Soak { .. } => true,
+            wait => wait.is_for_a_person(),
+        };
         let is_halted = |id: &String| self.desk.memory.halts.contains_key(&Halted::Retirement(id.clone()));
         let is_moving = !self.record.retiring.keys().all(is_halted)
             || (tally.arriving > 0 && self.is_begun && self.judges_arrivals());

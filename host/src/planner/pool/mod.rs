@@ -13,6 +13,7 @@ mod groups;
 mod holds;
 mod hooks;
 mod labels;
+mod limits;
 mod listing;
 mod marks;
 mod operation;
@@ -22,7 +23,9 @@ mod resize;
 mod retirement;
 mod selection;
 mod size;
+mod soak;
 mod status;
+mod steps;
 mod tally;
 mod update;
 mod versions;
@@ -39,7 +42,7 @@ pub use tally::Tally;
 use super::{
     Decision, Goal, Memory, Situation,
     desk::Desk,
-    memory::{Beginning, Halted},
+    memory::{Beginning, Halted, Timer},
     roster::{Member, Target},
     turn::Turn,
 };
@@ -153,7 +156,10 @@ impl<'a, 'd> Pass<'a, 'd> {
     /// Ends the pool's part in a decision.
     pub fn close(self) {
         let (memory, retiring) = (&mut *self.desk.memory, &self.record.retiring);
-        memory.timers.sweep(self.desk.at.now, |subject| retiring.contains_key(subject));
+        let is_soaked = |timer, subject: &str| timer == Timer::Relapse && memory.soaked.contains(subject);
+        memory
+            .timers
+            .sweep(self.desk.at.now, |timer, subject| retiring.contains_key(subject) || is_soaked(timer, subject));
         memory.chosen.retain(|instance| retiring.contains_key(instance));
         memory.revivals.retain(|instance, _| retiring.contains_key(instance));
         self.put_back();
@@ -201,6 +207,8 @@ impl<'a, 'd> Pass<'a, 'd> {
         self.advance_retirements(listing);
         self.give_up_left_out();
         self.judge_arrivals(listing);
+        self.take_steps();
+        self.follow_its_zone();
         self.forget_greetings();
         self.keep_books();
         let was_admitted = self.desk.memory.was_admitted;

@@ -72,6 +72,11 @@ impl<'a, 'd> Pass<'a, 'd> {
         began.chain(now).into_grouping_map().sum()
     }
 
+    pub(super) fn has_a_spare_in_its_zone(&self, member: &Member<'_>) -> bool {
+        let place = member.instance.zone.as_deref().map(|zone| (self.spread_over(&member.group.id), zone));
+        place.is_some_and(|place| self.zone_surplus().get(&place).is_some_and(|surplus| *surplus > 0))
+    }
+
     /// The latest place that any policy gives it.
     pub(super) fn rank(&self, member: &Member<'_>) -> i32 {
         match member.entry.and_then(|entry| self.desk.attempt(&entry.node.metadata.uid, Verb::Rank).reply()) {

@@ -53,7 +53,8 @@ impl<'a> Pass<'a, '_> {
         let removals = self.record.retiring.iter().filter(is_under_way).filter_map(|(_, other)| other.removal.as_ref());
         let (shrinking, refilling): (Vec<_>, Vec<_>) = removals.partition(|removal| removal.shrink);
         let spares = group.spares() + refilling.len() as i64;
-        let has_use = self.course() == super::Course::Roll && spares < group.queued;
+        let has_use = self.course() == super::Course::Roll
+            && spares < group.queued.min(self.allowance(&tally).unwrap_or(i64::MAX));
         let wants_refill = spares < 0 || (has_use && retirement.purpose == Purpose::Outdated);
         let is_at_minimum = member.group.size <= member.group.bounds.min + shrinking.len() as u32;
         let may_refill = member.group.can(Ability::Refill) && self.target.heir.is_none() && !group.is_emptying;

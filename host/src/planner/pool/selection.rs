@@ -19,6 +19,7 @@ impl<'a, 'd> Pass<'a, 'd> {
             && self.is_fresh(listing)
             && self.can_spare(member)
         {
+            self.enter_zone_of(member);
             self.retire(member, Purpose::Outdated);
         }
         Ok(())
@@ -26,7 +27,7 @@ impl<'a, 'd> Pass<'a, 'd> {
 
     fn next_in_line(&mut self) -> Result<Option<&'d Member<'a>>, Failure> {
         let tally = self.tally();
-        if tally.queued == 0 {
+        if tally.queued == 0 || self.allowance(&tally).is_some_and(|more| more <= 0) {
             return Ok(None);
         }
         let queued = self.target.outdated().filter(|member| self.is_queued(member));
@@ -38,8 +39,17 @@ impl<'a, 'd> Pass<'a, 'd> {
         if tally.is_window_full() {
             return Ok(None);
         }
+        if let Some(wait) = self.in_flight_wait() {
+            self.wait(wait);
+            return Ok(None);
+        }
         let Some(queue) = self.queue(&tally)? else { return Ok(None) };
-        let free = queue.iter().filter(|member| self.obstacle(member, &tally).is_none()).copied().collect_vec();
+        let mut free = queue.iter().filter(|member| self.obstacle(member, &tally).is_none()).copied().collect_vec();
+        if let Some((next, best)) = free.first().zip(queue.first())
+            && !self.may_stay_in_its_zone(next, best, &tally)
+        {
+            free.clear();
+        }
         if free.is_empty() && self.record.retiring.is_empty() && tally.arriving == 0 {
             let blocked = self.target.outdated().find_map(|member| self.blocked(member));
             let obstacle = queue.first().map_or(blocked, |member| self.obstacle(member, &tally));
@@ -69,13 +79,13 @@ impl<'a, 'd> Pass<'a, 'd> {
     /// Until the canary has passed, an old node goes only if a canary cannot be had otherwise.
     fn canary_wait(&self, tally: &Tally<'_>) -> Option<Wait> {
         if self.rolls_by(Strategy::InPlace) {
-            let has_enough = self.canaries_passed(tally) + tally.deficit() >= self.target.spec.canaries().into();
+            let has_enough = self.canaries_passed(tally) + tally.deficit() >= self.canaries(tally.size).into();
             return (has_enough && !self.record.canary_passed).then_some(Wait::Canary);
         }
         let on_trial = tally.proven + tally.arriving + tally.doubtful + tally.deficit();
         let is_full = tally.room() <= 0 || tally.groups.values().all(|group| group.queued <= group.spares());
         let needs_a_slot = match tally.window.surge {
-            0 => on_trial < self.target.spec.canaries().into(),
+            0 => on_trial < self.canaries(tally.size).into(),
             _ => is_full && tally.proven > 0 && tally.arriving == 0 && self.record.retiring.is_empty(),
         };
         let is_stuck = tally.window.surge == 0 && tally.doubtful > 0 && tally.arriving == 0;
@@ -112,13 +122,14 @@ impl<'a, 'd> Pass<'a, 'd> {
         } else if self.awaits_own_canary(group, tally) {
             Some(Wait::Canary)
         } else {
-            self.unwell_peers(Some(member)).or_else(|| self.floor_wait(member, tally, Purpose::Outdated))
+            let shortage = || self.floor_wait(member, tally, Purpose::Outdated);
+            self.unwell_peers(Some(member)).or_else(shortage).or_else(|| self.zone_wait(member))
         }
     }
 
     /// Another group's canary says nothing of this one's template.
     fn awaits_own_canary(&self, group: &GroupTally<'_>, tally: &Tally<'_>) -> bool {
-        let canaries = i64::from(self.target.spec.canaries());
+        let canaries = i64::from(self.canaries(tally.size));
         let has_outdated_spare = group.spares() > 0 && group.on_trial() == 0;
         let is_untried = canaries > 0 && group.proven == 0 && !has_outdated_spare;
         let can_surge = tally.window.surge > 0 && group.headroom() > 0;

@@ -52,7 +52,7 @@ impl<'a> Pass<'a, '_> {
         if self.target.spec.role == Role::ControlPlane {
             to = to.min(from + 1);
         } else if self.lacks_evidence() {
-            to = to.min(from + self.target.spec.canaries());
+            to = to.min(from + self.canaries(to.into()));
         }
         let mut surplus = i64::from(from) - i64::from(to);
         let entered = tally.groups.values().filter(|it| self.record.groups.contains_key(&it.group.id));
@@ -78,7 +78,7 @@ impl<'a> Pass<'a, '_> {
     fn may_rescale(&mut self, is_growing: bool, tally: &Tally<'_>) -> bool {
         let is_control_plane = self.target.spec.role == Role::ControlPlane;
         let is_at_rest = self.record.retiring.is_empty() && tally.arriving == 0;
-        let is_untried = !self.record.canary_passed && (tally.queued > 0 || !is_at_rest);
+        let is_untried = (!self.record.canary_passed && (tally.queued > 0 || !is_at_rest)) || self.has_steps_left();
         let needs_rest = is_control_plane || self.rolls_by(Strategy::InPlace) || (is_growing && self.lacks_evidence());
         if tally.groups.values().any(|group| group.is_busy)
             || (is_growing && is_untried)
@@ -93,7 +93,7 @@ impl<'a> Pass<'a, '_> {
     /// No node shows that the template works, as in a pool that grows from nothing.
     fn lacks_evidence(&self) -> bool {
         let mut current = self.target.counted().filter(|member| member.outdated.is_none());
-        self.target.spec.canaries() > 0 && !current.any(|it| self.is_proven(it) || (it.is_veteran && it.is_ready()))
+        self.canaries(1) > 0 && !current.any(|it| self.is_proven(it) || (it.is_veteran && it.is_ready()))
     }
 
     pub(super) fn keep_books(&mut self) {

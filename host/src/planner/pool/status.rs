@@ -55,6 +55,13 @@ impl<'a> Pass<'a, '_> {
             current: groups.iter().map(|group| group.current).sum(),
             outdated: groups.iter().map(|group| group.outdated).sum(),
             rolled: self.record.rolled.max(self.desk.memory.rolled),
+            steps_passed: self.place_in_steps().map_or(0, |advance| advance.passed),
+            steps: target.spec.steps.len(),
+            seconds_left: None,
+            soak_left: self.soak_left(),
+            serving: target.counted().filter(|member| member.is_serving()).count() as u32,
+            machines: target.members.iter().filter(|member| !member.is_left_out).count() as u32,
+            window: tally.window,
             groups,
             changes: self.chores(),
             nodes_in_flight: self.record.retiring.len(),
@@ -92,6 +99,8 @@ impl<'a> Pass<'a, '_> {
             let wait = static_pod.unwrap_or(if member.entry.is_some() { Wait::Ready } else { Wait::Join });
             self.show(member.id(), member.name(), Step::Validate, vec![wait]);
         }
+        let gate = self.gate().map(|(_, wait)| wait);
+        self.waiting.extend(gate.or(self.turn.wait.clone().filter(|_| self.is_begun)));
         if self.is_begun && self.nodes.is_empty() && self.waiting.is_empty() {
             let tally = self.tally();
             let short = tally.groups.values().find(|group| group.unlaunched > 0);
@@ -125,6 +134,8 @@ impl<'a> Pass<'a, '_> {
             _ if !self.is_begun => Phase::Pending,
             (_, Course::Undo) => Phase::Undoing,
             _ if self.record.closing.is_some() => Phase::Finishing,
+            (_, Course::Roll) if let Some((phase, _)) = self.gate() => phase,
+            (_, Course::Roll) if self.desk.at.seen.orders.pause.is_some() => Phase::Paused,
             (_, Course::Roll) if self.record.canary_passed => Phase::Rolling,
             (_, Course::Roll) => Phase::Canary,
             (_, Course::WindDown | Course::Stop | Course::Halt) => Phase::Stopping,

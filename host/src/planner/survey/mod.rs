@@ -23,7 +23,7 @@ use super::{
     Decision, Memory, Situation, elapsed,
     pool::Pass,
     roster::{self, Member, Target},
-    turn::Turn,
+    turn::{self, Turn},
 };
 use crate::{
     model::{
@@ -84,7 +84,8 @@ pub fn survey(at: Situation<'_>, stored: &Record, inquiry: &Inquiry, questions: 
 
     let (mut pools, mut concerns) = (Vec::new(), Vec::new());
     for target in targets.iter().filter(|target| if is_listed { target.in_scope } else { target.listing.is_none() }) {
-        let pass = Pass::new(at, target, Turn::default(), &mut record, &mut memory, &mut decision);
+        let turn = Turn { wait: turn::pause(at), ..Turn::default() };
+        let pass = Pass::new(at, target, turn, &mut record, &mut memory, &mut decision);
         let mut surveyor = Surveyor { pass, all: &targets, record: stored, inquiry, concerns: &mut concerns };
         pools.push(surveyor.pool()?);
         surveyor.pass.close();
@@ -94,11 +95,16 @@ pub fn survey(at: Situation<'_>, stored: &Record, inquiry: &Inquiry, questions: 
 
     let pools = pools.into_iter().map(|pool| if let Poll::Ready(pool) = pool { Some(pool) } else { None });
     let Some(pools) = pools.collect() else { return Poll::Pending };
+    concerns.extend(at.seen.orders.pause.iter().map(|pause| {
+        let message = format!("{} paused the rollout at {:.0}, so no node will start", pause.by, pause.since);
+        Concern::warning("paused", message).remedy("run `noderoll resume`")
+    }));
     let concerns = concerns.into_iter().sorted().dedup().collect();
     Poll::Ready(Ok(Plan {
         time: at.now,
         rollout: at.rollout.metadata.name.clone(),
         cluster: inquiry.cluster.clone(),
+        pause: at.seen.orders.pause.clone(),
         pools,
         plugins: Vec::new(),
         concerns,
@@ -110,7 +116,7 @@ impl<'a, 'd> Surveyor<'a, 'd> {
         let target = self.pass.target;
         ready!(self.fetch(&target.spec.name, Action::List { pool: target.index }, "listing its groups"))?;
         let is_forced = self.record.forced.get(&target.name).is_some_and(|forced| !forced.done);
-        let unfinished = self.pass.is_begun || is_forced || self.pass.has_marks();
+        let unfinished = self.pass.is_begun || is_forced || self.pass.has_marks() || self.pass.has_steps_left();
         let has_work = unfinished || self.pass.has_work();
 
         self.recall();
@@ -133,7 +139,7 @@ impl<'a, 'd> Surveyor<'a, 'd> {
         Poll::Ready(Ok(PoolPlan {
             max_surge: window.surge,
             max_unavailable: window.unavailable,
-            canary: target.spec.canaries(),
+            canary: self.pass.canaries(self.pass.size().into()),
             unfinished,
             last_result: self.pass.rollout.results.get(&target.name).cloned(),
             order: order.into_iter().map(|member| self.planned(member)).collect(),

@@ -4,6 +4,7 @@ mod checker;
 mod mischief;
 mod run;
 mod scenario;
+mod steering;
 #[cfg(test)]
 mod tests;
 
@@ -29,10 +30,21 @@ pub struct Report {
 
 /// With a sandbox, the real `sim` and `health` components stand in for the native plugins.
 pub fn trial(seed: u64, sandbox: Option<Arc<Sandbox>>) -> Report {
-    let scenario = Scenario::draw(seed, sandbox.is_some());
+    judge(Scenario::draw(seed, sandbox.is_some()).steered(), sandbox)
+}
+
+fn judge(scenario: Scenario, sandbox: Option<Arc<Sandbox>>) -> Report {
+    let seed = scenario.seed;
     let (violations, tally) = Stage::play(scenario, sandbox, async |stage| {
-        storm(stage).await;
-        calm(stage).await;
+        let runs = async {
+            storm(stage).await;
+            calm(stage).await;
+        };
+        tokio::select! {
+            biased;
+            () = runs => {}
+            never = stage.steer() => match never {},
+        }
         stage.sim.with(|world| (world.checker.take().map(|it| it.violations), std::mem::take(&mut world.tally)))
     });
     Report { seed, violations: violations.unwrap_or_default(), tally }

@@ -40,6 +40,10 @@ pub enum Fate {
     Rivalled(Duration),
     /// It is cut off past its Lease, while a second runner takes over.
     CutOff(Duration),
+    /// A second runner, with that goal, asks it to give way.
+    TakenOver(Duration, Goal),
+    /// It is that second runner.
+    Usurping,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,6 +100,13 @@ impl Stage {
                 };
                 tokio::join!(biased; self.live(goal, fate, &link), cut).0
             }
+            Fate::TakenOver(at, other_goal) => {
+                let usurper = async {
+                    sleep(at).await;
+                    self.live(other_goal, Fate::Usurping, &Link::new(&self.sim)).await
+                };
+                tokio::join!(biased; self.live(goal, fate, &link), usurper).0
+            }
             _ => self.live(goal, fate, &link).await,
         }
     }
@@ -115,7 +126,7 @@ impl Stage {
             () = killed => Outcome::Killed,
             outcome = timeout(FOREVER, self.apply(goal, fate, link)) => match outcome {
                 Ok(Ok(outcome)) => outcome,
-                Ok(Err(RunError::Held { .. } | RunError::Displaced { .. })) => Outcome::GaveWay,
+                Ok(Err(RunError::Held { .. } | RunError::Displaced { .. } | RunError::HandedOver { .. })) => Outcome::GaveWay,
                 Ok(Err(RunError::Interrupted)) => Outcome::Stopped,
                 Ok(Err(error)) => Outcome::Failed(error.to_string()),
                 Err(_) => Outcome::Hung,
@@ -132,11 +143,18 @@ impl Stage {
     /// What `noderoll apply --yes` or `noderoll abort --yes` does.
     async fn apply(&self, goal: Goal, fate: Fate, link: &Link) -> Result<Outcome, RunError> {
         let mut runner = self.runner(goal, link).await;
-        let vacancy = runner.await_vacancy(|_| {}).await?;
+        let vacancy = match runner.await_vacancy(|_| {}).await {
+            Err(RunError::Held { holder }) if fate == Fate::Usurping => Err(holder),
+            vacancy => Ok(vacancy?),
+        };
         let plan = runner.survey(goal == Goal::Roll).await?;
         if plan.is_blocked() && !self.scenario.ignores_blockers {
             return Ok(Outcome::Refused(plan.concerns[0].message.clone()));
         }
+        let vacancy = match vacancy {
+            Ok(vacancy) => vacancy,
+            Err(holder) => runner.take_over(&holder, "in the simulation").await?,
+        };
         self.carry_out(runner, vacancy, fate).await
     }
 
@@ -144,7 +162,7 @@ impl Stage {
         let time_up = if let Fate::TimeUp(at) = fate { Some(self.sim.clock.now() + at) } else { None };
         let signal = async { if let Fate::Signalled(at) = fate { sleep(at).await } else { pending().await } };
         let mut spectator = Spectator { stage: self, decisions: Default::default(), silent: BTreeMap::new() };
-        let pools = runner.roll(vacancy, time_up, signal, &mut spectator).await?;
+        let (pools, _) = runner.roll(vacancy, time_up, signal, &mut spectator).await?;
         Ok(if pools.iter().any(|pool| pool.phase == Phase::Failed) {
             Outcome::Failed(pools.iter().flat_map(|pool| &pool.failures).join("; "))
         } else if pools.iter().any(|pool| pool.phase == Phase::Stopped) {

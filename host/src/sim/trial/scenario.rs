@@ -30,6 +30,8 @@ pub struct Scenario {
     /// The runs during the faults.
     pub storm: Vec<(Goal, Fate)>,
     pub last_goal: Goal,
+    /// Each with how long after the one before it begins, and how long it lasts.
+    pub pauses: Vec<(Duration, Duration)>,
     /// A blocker may also turn up once a rollout has begun, which starting in spite of one stands for.
     pub ignores_blockers: bool,
     pub uses_components: bool,
@@ -87,7 +89,9 @@ impl Scenario {
 
     /// Nothing happens but to the runner and its calls, so the rollout must end as an unbroken one would.
     pub fn is_blameless(&self) -> bool {
-        let is_gentle = |(goal, fate): &(Goal, Fate)| *goal == Goal::Roll && !matches!(fate, Fate::TimeUp(_));
+        let is_gentle = |(goal, fate): &(Goal, Fate)| {
+            *goal == Goal::Roll && !matches!(fate, Fate::TimeUp(_) | Fate::TakenOver(_, Goal::Undo))
+        };
         self.mischief.is_empty()
             && self.storm.iter().all(is_gentle)
             && self.last_goal == Goal::Roll
@@ -115,7 +119,7 @@ impl Scenario {
             [None, Some(Amount::Nodes(0)), Some(Amount::Nodes(1)), Some(Amount::Nodes(2)), Some(Amount::Percent(50))];
         pool.max_surge = if is_alone { Some(Amount::Nodes(1)) } else { pick(rng, &amounts) };
         pool.max_unavailable = if chance(rng, 50) { pick(rng, &amounts) } else { None };
-        (pool.per_group, pool.canary) = (chance(rng, 15), pick(rng, &[0, 1, 1, 2]));
+        (pool.per_group, pool.canary) = (chance(rng, 15), Some(pick(rng, &[0, 1, 1, 2])));
         (pool.settle, pool.interval) = (seconds(pick(rng, &[0, 5, 10])), seconds(pick(rng, &[0, 0, 0, 20])));
         pool.drain.on_timeout = pick(rng, &[OnTimeout::Stop, OnTimeout::Stop, OnTimeout::Skip, OnTimeout::Force]);
         pool.drain.start_first = chance(rng, 30);
@@ -202,14 +206,14 @@ impl Scenario {
     }
 }
 
-fn seconds(count: u64) -> Duration {
+pub(super) fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
-fn chance(rng: &mut Rng, percent: u8) -> bool {
+pub(super) fn chance(rng: &mut Rng, percent: u8) -> bool {
     rng.u8(..100) < percent
 }
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+pub(super) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }

@@ -1,5 +1,6 @@
 //! The rules that the types alone do not enforce.
 
+mod pace;
 mod pool;
 
 use std::time::Duration;
@@ -20,6 +21,7 @@ pub fn rollout(Rollout { metadata, spec }: &Rollout) -> Checked {
     dns_label("metadata.name", &metadata.name, 54)?;
     uses("spec", &spec.policies, &spec.validators, &spec.hooks)?;
     pool::pools(&spec.pools)?;
+    pace::pace(spec)?;
     spec.endpoints.iter().try_for_each(|(name, it)| endpoint(&format!("spec.endpoints.{name}"), name, it))?;
     spec.plugins.iter().try_for_each(|(name, it)| plugin(&format!("spec.plugins.{name}"), it, spec))
 }

@@ -8,16 +8,16 @@ use super::{Args, report::Report};
 use crate::{
     cli::{
         exit::{Code, Exit},
-        setup::{in_file, sandbox},
+        setup::{check_pools, in_file, sandbox},
         terminal::{self, plain},
     },
     conformance::provider::{Kit, SPARES, Saboteur},
     egress::nowhere,
-    model::{Ability, Group, Inventory},
+    model::{Ability, Group, Inventory, declared_name},
     plugin::Bound,
     runner::{Clock, Cluster, Fence},
     sim::demo,
-    spec::{File, PRACTICE_CLOUD, Pool, Role, Secret, Setting, Strategy, did_you_mean},
+    spec::{File, PRACTICE_CLOUD, Pool, Role, Secret, Setting, Strategy},
 };
 
 pub async fn check(args: &Args, file: &File, mut report: Report) -> Result<(), Exit> {
@@ -53,11 +53,11 @@ pub async fn check(args: &Args, file: &File, mut report: Report) -> Result<(), E
 fn chosen<'a>(args: &Args, file: &'a File, is_real: bool) -> Result<Vec<(usize, &'a Pool)>, Exit> {
     file.require_pools()?;
     let all = &file.rollout.spec.pools;
-    let names = || all.iter().map(|pool| pool.name.as_str());
-    if let Some(name) = args.pools.iter().find(|wanted| !names().contains(wanted.as_str())) {
-        return Err(Exit::new(Code::BadInput, format!("there is no pool `{name}`")).hint(did_you_mean(name, names())));
-    }
-    let pools = all.iter().enumerate().filter(|(_, pool)| args.pools.is_empty() || args.pools.contains(&pool.name));
+    check_pools(file, &args.pools)?;
+    let pools = all
+        .iter()
+        .enumerate()
+        .filter(|(_, pool)| args.pools.is_empty() || args.pools.iter().any(|it| declared_name(it) == pool.name));
     let pools = pools.collect_vec();
     match pools.iter().find(|(_, pool)| is_real && pool.role == Role::ControlPlane) {
         Some((index, _)) => {

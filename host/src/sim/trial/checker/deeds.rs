@@ -141,6 +141,7 @@ impl Checker {
             self.check_floor(world, uid, machine);
             self.check_control_plane_alone(world, machine);
             self.check_admission(world, machine);
+            self.check_pace(world, machine);
         }
         if let Some(book) = self.nodes.get_mut(uid) {
             (book.is_retiring, book.is_prepared) = (is_retiring, false);

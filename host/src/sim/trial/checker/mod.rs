@@ -7,6 +7,7 @@
 mod books;
 mod deeds;
 mod ending;
+mod pace;
 mod pools;
 
 use std::{
@@ -15,6 +16,7 @@ use std::{
 };
 
 use books::{GroupBook, NodeBook};
+use pace::Pace;
 use pools::PoolRules;
 
 use super::Scenario;
@@ -42,6 +44,7 @@ pub struct Violation {
 pub struct Checker {
     pub violations: Vec<Violation>,
     pools: Vec<PoolRules>,
+    pace: Pace,
     groups: Vec<GroupBook>,
     nodes: BTreeMap<Uid, NodeBook>,
     /// The machines that were there at the start are those before this position.
@@ -85,6 +88,7 @@ impl Checker {
         Self {
             violations: Vec::new(),
             pools,
+            pace: Pace::new(scenario),
             groups,
             updated: Vec::new(),
             nodes: BTreeMap::new(),

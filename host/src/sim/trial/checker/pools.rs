@@ -41,7 +41,7 @@ impl PoolRules {
             settle: pool.settle,
             may_delete_pods: pool.drain.on_timeout == OnTimeout::Force,
             may_skip_nodes: pool.drain.on_timeout == OnTimeout::Skip,
-            has_canary: pool.canary > 0 && pool.size.is_none() && !pool.absent,
+            has_canary: pool.canary != Some(0) && pool.size.is_none() && !pool.absent,
             surge: pool
                 .max_surge
                 .unwrap_or(Amount::Nodes((!is_control_plane && pool.strategy != Strategy::InPlace).into())),

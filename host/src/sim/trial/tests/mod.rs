@@ -6,9 +6,13 @@ mod drain;
 mod health;
 mod in_place;
 mod labels;
+mod pace;
 mod runner;
 mod seeds;
 mod size;
+mod steering;
+mod steps;
+mod story;
 mod swap;
 mod versions;
 

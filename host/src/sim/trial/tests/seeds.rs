@@ -2,7 +2,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::{plugin::Sandbox, sim::trial::trial};
+use crate::{
+    plugin::Sandbox,
+    sim::trial::{Scenario, judge, trial},
+};
 
 fn hold(seeds: impl IntoIterator<Item = u64>, sandbox: Option<&Arc<Sandbox>>) {
     let failed =
@@ -35,5 +38,8 @@ fn a_seed_replays_exactly() {
 /// Each once broke an invariant.
 #[test]
 fn the_invariants_hold_for_rare_seeds() {
-    hold([5960, 8087, 9290, 11175, 13287, 18838, 19985, 23001, 39841, 42811], None);
+    for seed in [5960, 8087, 9290, 11175, 13287, 18838, 19985, 23001, 39841, 42811] {
+        let report = judge(Scenario::draw(seed, false), None);
+        assert!(report.violations.is_empty(), "without its steering, {report}");
+    }
 }

@@ -1,0 +1,78 @@
+//! `pause` and `resume`.
+
+use std::env;
+
+use serde_json::json;
+
+use super::{
+    exit::{Code, Exit},
+    setup::{Place, check_pools},
+    terminal::{self, Format, plain},
+};
+use crate::{
+    model::{Pause, Timestamp},
+    runner::Resumed,
+};
+
+#[derive(clap::Args)]
+pub struct PauseArgs {
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::Args)]
+pub struct ResumeArgs {
+    /// Approve only this pool's step; may be repeated
+    #[arg(long = "pool", value_name = "NAME")]
+    pools: Vec<String>,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    place: Place,
+}
+
+pub async fn pause(PauseArgs { output, place }: PauseArgs) -> Result<(), Exit> {
+    let (helm, asked) = (place.helm(&place.read()?).await?, Pause { by: person(), since: Timestamp::now() });
+    let pause = helm.pause(asked.clone()).await?.ok_or_else(|| {
+        Exit::new(Code::Failed, format!("rollout {} is not under way, so there is nothing to pause", helm.rollout))
+    })?;
+    match output {
+        Format::Json => terminal::print_json(&json!({"rollout": helm.rollout, "pause": pause})),
+        Format::Text if pause == asked => {
+            terminal::print("Paused. The nodes in flight are finished, and no more start.")
+        }
+        Format::Text => terminal::print(&plain(&format!("{} paused it already, at {:.0}.", pause.by, pause.since))),
+    }
+    Ok(())
+}
+
+pub async fn resume(ResumeArgs { pools, output, place }: ResumeArgs) -> Result<(), Exit> {
+    let file = place.read()?;
+    check_pools(&file, &pools)?;
+    let helm = place.helm(&file).await?;
+    let Resumed { pause, approved } = helm.resume(&pools).await?;
+    let runner = helm.cluster.read_lease(&helm.rollout).await?.and_then(|lease| lease.value.holder);
+    if output == Format::Json {
+        let approved: Vec<_> = approved.iter().map(|(pool, step)| json!({"pool": pool, "step": step})).collect();
+        terminal::print_json(&json!({"rollout": helm.rollout, "lifted": pause, "approved": approved}));
+        return Ok(());
+    }
+    let lifted = pause.iter().map(|pause| format!("Lifted the pause of {}.", pause.by));
+    let approvals = approved.iter().map(|(pool, step)| format!("Approved step {step} of pool {pool}."));
+    let mut lines: Vec<_> = lifted.chain(approvals).collect();
+    if lines.is_empty() {
+        lines.push("Nothing is paused, and no step waits for approval.".to_owned());
+    }
+    lines.extend(runner.is_none().then(|| "The rollout is not being run: `noderoll apply` runs it.".to_owned()));
+    lines.iter().for_each(|line| terminal::print(&plain(line)));
+    Ok(())
+}
+
+fn person() -> String {
+    let host = gethostname::gethostname().to_string_lossy().into_owned();
+    env::var("USER").map_or(host.clone(), |user| format!("{user}@{host}"))
+}

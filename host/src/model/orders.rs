@@ -1,0 +1,33 @@
+//! What people have told a rollout's runner. It is kept beside the record, which only the runner writes.
+//!
+//! Like the record, whatever a release has stored must open in every later one.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{PoolName, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Orders {
+    pub pause: Option<Pause>,
+    /// Each names a wait for approval by the moment at which it began, so it can approve no other.
+    pub approvals: BTreeMap<PoolName, Timestamp>,
+    pub handover: Option<Handover>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause {
+    pub by: String,
+    pub since: Timestamp,
+}
+
+/// One runner asks another to stop and free the Lease. Both go by their names in it, which never recur.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Handover {
+    pub from: String,
+    pub to: String,
+    /// Such as "to abort it".
+    pub purpose: String,
+}

@@ -1,0 +1,88 @@
+//! Watching over the new nodes while a step soaks.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::{Pass, arrivals::with_evidence};
+use crate::{
+    model::{Action, Failure, LAG, Step, Timestamp, Verb, Wait},
+    planner::{memory::Timer, roster::Member, spoken},
+};
+
+/// In all, for one node in one soak. A blip does not fail a rollout, and a node that keeps having them does.
+const MOST_UNWELL: Duration = Duration::from_secs(60);
+const CHECKS_IN_A_SOAK: u32 = 10;
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+impl<'a, 'd> Pass<'a, 'd> {
+    /// The nodes that a step is about: those on the target, whoever launched them.
+    pub(super) fn vouched_for(&self) -> impl Iterator<Item = &'d Member<'a>> {
+        let is_staying = |member: &&Member<'_>| !self.record.retiring.contains_key(member.id());
+        let rolled = self.target.counted().filter(|member| self.record.groups.contains_key(&member.group.id));
+        rolled.filter(|member| member.outdated.is_none()).filter(is_staying)
+    }
+
+    /// Tells whether each healthy node has been checked since `until`.
+    pub(super) fn watch_over_the_soak(&mut self, soak: Duration, until: Timestamp, step: usize) -> bool {
+        let pause = (soak / CHECKS_IN_A_SOAK).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        if let Some(failure) = self.lost_while_unwell(step) {
+            self.unwind(self.blame_the_template(failure));
+            return false;
+        }
+        let mut are_checked = true;
+        for member in self.vouched_for().collect_vec() {
+            if self.is_proven(member) {
+                self.desk.memory.soaked.insert(member.id().to_owned());
+                are_checked &= self.check_again(member, pause, until);
+            } else if let Err(failure) = self.bear_a_relapse(member) {
+                let cause = format!("in the soak of step {step}, {}", failure.cause);
+                let failure = with_evidence(Failure::new(Step::Soak, cause), member).on(member.name());
+                self.unwind(self.blame_the_template(failure));
+                return false;
+            }
+        }
+        are_checked
+    }
+
+    /// A cloud's own health check may take a sick node away before its time is up. A healthy one may be scaled in.
+    fn lost_while_unwell(&mut self, step: usize) -> Option<Failure> {
+        let gone = self.desk.memory.soaked.iter().filter(|id| !self.is_alive(id)).cloned().collect_vec();
+        let id = gone.into_iter().find(|id| {
+            self.desk.memory.soaked.remove(id);
+            self.desk.memory.timers.run(Timer::Relapse, id, self.desk.at.now) > LAG
+        })?;
+        Some(Failure::new(Step::Soak, format!("in the soak of step {step}, it turned unhealthy and went away")).on(&id))
+    }
+
+    fn check_again(&mut self, member: &Member<'a>, pause: Duration, until: Timestamp) -> bool {
+        let Some(entry) = member.entry else { return true };
+        let check = self.desk.attempt(&entry.node.metadata.uid, Verb::Check);
+        if check.last.as_ref().is_some_and(|last| last.started.time >= until) {
+            return true;
+        }
+        if !check.running && (self.desk.has_paused(check, pause) || self.desk.reached(until)) {
+            let context = self.desk.context(Some(entry), Some(member.context()));
+            self.desk.start(&entry.node.metadata.uid, "", Action::Check { pool: self.target.index, context });
+        }
+        false
+    }
+
+    /// One that this runner has not yet seen healthy is still arriving, and has `readyTimeout`.
+    fn bear_a_relapse(&mut self, member: &Member<'a>) -> Result<(), Failure> {
+        let check = member.entry.map(|entry| self.desk.attempt(&entry.node.metadata.uid, Verb::Check));
+        let objection = check.filter(|_| member.is_ready()).map(|check| self.objection(member, check)).transpose()?;
+        let is_unwell = !member.is_ready() || self.is_failing(member);
+        let limit = MOST_UNWELL.min(self.target.spec.ready_timeout);
+        if is_unwell
+            && self.desk.memory.soaked.contains(member.id())
+            && self.desk.is_overdue(Timer::Relapse, member.id(), limit)
+        {
+            let wait = objection.flatten().map_or(Wait::Ready, |(wait, _)| wait);
+            let cause = format!("it has been unhealthy for {}, and waits for {wait}", spoken(limit));
+            return Err(Failure::new(Step::Soak, cause));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+//! Steps, limits across pools, and the person who pauses, approves and takes over.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use fastrand::Rng;
+use tokio::time::sleep;
+
+use super::{
+    Fate, Scenario, Stage,
+    scenario::{chance, pick, seconds},
+};
+use crate::{
+    model::Pause,
+    planner::Goal,
+    runner::Helm,
+    sim::Link,
+    spec::{Amount, PoolStep, Role, Zones},
+};
+
+const APPROVES_EVERY: Duration = Duration::from_secs(45);
+
+impl Scenario {
+    /// It has a generator of its own, so that the rest of a seed is the same with it and without.
+    pub fn steered(mut self) -> Self {
+        let rng = &mut Rng::with_seed(!self.seed);
+        if !chance(rng, 40) {
+            return self;
+        }
+        let spec = &mut self.rollout.spec;
+        spec.max_in_flight = chance(rng, 25).then(|| rng.u32(1..=2));
+        for pool in &mut spec.pools {
+            pool.zones = pick(rng, &[Zones::Together, Zones::OneAtATime]);
+            if chance(rng, 70) {
+                pool.steps = steps(rng);
+                pool.canary = pool.canary.filter(|_| pool.steps.is_empty());
+            }
+        }
+        if let [.., first, second] = &mut spec.pools[..]
+            && first.role == Role::Worker
+            && !second.absent
+            && rng.bool()
+        {
+            first.after.push(second.name.clone());
+        }
+        let moment = |rng: &mut Rng| Duration::from_millis(rng.u64(0..=120_000));
+        self.pauses = (0..rng.usize(0..=2)).map(|_| (moment(rng), moment(rng))).collect();
+        for (goal, fate) in &mut self.storm {
+            if *goal == Goal::Roll && chance(rng, 25) {
+                *fate = Fate::TakenOver(moment(rng), pick(rng, &[Goal::Roll, Goal::Roll, Goal::Undo]));
+            }
+        }
+        self
+    }
+}
+
+fn steps(rng: &mut Rng) -> Vec<PoolStep> {
+    let all = [Amount::Nodes(1), Amount::Percent(50), Amount::Percent(100)].map(|nodes| {
+        let step = PoolStep { nodes, soak: seconds(pick(rng, &[0, 20, 70])), approval: chance(rng, 30) };
+        chance(rng, 70).then_some(step)
+    });
+    all.into_iter().flatten().collect()
+}
+
+impl Stage {
+    pub fn helm(&self) -> Helm {
+        Helm { cluster: Arc::new(Link::new(&self.sim)), rollout: self.scenario.rollout.metadata.name.clone() }
+    }
+
+    pub async fn pause(&self) {
+        let pause = Pause { by: "someone".to_owned(), since: self.sim.clock.now() };
+        if let Ok(Some(_)) = self.helm().pause(pause).await {
+            self.sim.with(|world| {
+                world.count("paused");
+                world.check(|checker, world| checker.on_pause(world));
+            });
+        }
+    }
+
+    /// The checker is told first, as the runner may act before the command has ended.
+    pub async fn resume(&self) {
+        self.sim.with(|world| world.check(|checker, _| checker.on_resuming()));
+        let approved = self.helm().resume(&[]).await.map(|resumed| resumed.approved).unwrap_or_default();
+        self.sim.with(|world| {
+            approved.iter().for_each(|_| world.count("step approved"));
+            world.check(|checker, _| checker.on_resumed(&approved));
+        });
+    }
+
+    /// Pauses at the scenario's moments, and comes by now and then to let things go on.
+    pub(super) async fn steer(&self) -> Infallible {
+        let has_approvals = self.scenario.rollout.spec.pools.iter().flat_map(|it| &it.steps).any(|it| it.approval);
+        if self.scenario.pauses.is_empty() && !has_approvals {
+            return std::future::pending().await;
+        }
+        for (after, lasting) in &self.scenario.pauses {
+            sleep(*after).await;
+            self.pause().await;
+            sleep(*lasting).await;
+            self.resume().await;
+        }
+        loop {
+            sleep(APPROVES_EVERY).await;
+            self.resume().await;
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! In what stages and in what order nodes go.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::As;
+
+use super::{
+    Amount, Pool, Spec,
+    scalar::{Flag, Share, Span},
+};
+
+/// A point at which a pool's rollout halts until the nodes so far have been vouched for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PoolStep {
+    /// How many nodes are up to date at its end, counted from the start. A percentage is rounded up.
+    #[serde(with = "As::<Share>")]
+    #[schemars(with = "Share")]
+    pub nodes: Amount,
+    /// How long they must then stay healthy, with their workloads on them.
+    #[serde(default, with = "As::<Span>")]
+    #[schemars(with = "Span")]
+    pub soak: Duration,
+    /// Then wait for `noderoll resume`.
+    #[serde(default, with = "As::<Flag>")]
+    #[schemars(with = "Flag")]
+    pub approval: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Zones {
+    /// Nodes of several zones may be down together.
+    #[default]
+    Together,
+    /// No node goes down while one of another zone is down, in any pool that has this setting.
+    OneAtATime,
+}
+
+impl PoolStep {
+    /// A first step that has neither is the canary.
+    pub fn has_a_gate(&self) -> bool {
+        self.approval || !self.soak.is_zero()
+    }
+}
+
+impl Amount {
+    pub fn rounded_up(self, size: u32) -> u32 {
+        match self {
+            Self::Nodes(nodes) => nodes,
+            Self::Percent(percent) => size.saturating_mul(percent).div_ceil(100),
+        }
+    }
+}
+
+impl Spec {
+    /// Whether `after` leads from the one pool to the other, by any way.
+    pub fn comes_after(&self, pool: &Pool, other: &str) -> bool {
+        let mut reached: Vec<&String> = pool.after.iter().collect();
+        let mut next = 0;
+        while let Some(&name) = reached.get(next) {
+            let earlier = self.pools.iter().filter(|pool| pool.name == *name).flat_map(|pool| &pool.after);
+            let new: Vec<_> = earlier.filter(|name| !reached.contains(name)).collect();
+            reached.extend(new);
+            next += 1;
+        }
+        reached.iter().any(|name| *name == other)
+    }
+}
