@@ -49,7 +49,7 @@ examples: $(rust_examples) $(python_examples) $(js_examples)
 
 # The built-ins' folder has the macros compiled already. The flag keeps the crates of the two builds apart.
 $(rust_examples) $(python_examples) $(js_examples): tools node-modules
-	PATH="$(tools_dir)/rust/bin:$(node_bin):$(lab_bin):$$PATH" RUSTFLAGS=--cfg=project \
+	MAKEFLAGS= PATH="$(tools_dir)/rust/bin:$(node_bin):$(lab_bin):$$PATH" RUSTFLAGS=--cfg=project \
 		CARGO_TARGET_DIR="$(abspath plugins/target/wasm)" "$(abspath $(NODEROLL))" plugin build $@
 
 node-modules: $(js_examples:%=%/node_modules/.package-lock.json)
