@@ -90,7 +90,8 @@ def test_critical_pods_go_after_the_ordinary_ones_have_gone(lab):
     run = lab.apply(lab.rollout(pool("workers", drain={"gracePeriod": "7s"}))).expect(0)
 
     lab.assert_rolled(launches=1)
-    assert run.stdout.split()[-4:] == ["workers", "up-to-date", "1", "0"]
+    assert "workers up-to-date 1 0 In " in " ".join(run.stdout.split())
+    assert "it removed 1 node and moved 3 pods" in run.stdout
     order = [f"{app} {step}" for app in ("web", "dns", "agent") for step in ("stopping", "gone")]
     assert lab.pod_log.steps() == order
     assert {it.body["deleteOptions"]["gracePeriodSeconds"] for it in lab.evictions()} == {7}
