@@ -82,7 +82,8 @@ impl<'a> Pass<'a, '_> {
     pub(super) fn take_steps(&mut self) {
         let Some((step, number)) = self.step().filter(|_| self.course() == Course::Roll) else { return };
         let is_passed = if number == 1 && !step.has_a_gate() {
-            self.record.canary_passed
+            // A pool that has shrunk may have run out of nodes before its canary was complete.
+            self.record.canary_passed || self.has_reached_the_gate()
         } else {
             self.has_reached_the_gate() && self.is_gate_open(step, number)
         };
