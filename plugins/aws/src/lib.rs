@@ -26,6 +26,7 @@ use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::{Bounds, Finding, Group, Pool, Resolution, Strategy};
 use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::api::Api;
 use crate::target::Target;
@@ -92,6 +93,10 @@ impl Provider for Aws {
             Some(group) => api::patiently(traffic::set_serving(self.api(), &group, instance, serving)),
             None => Ok(Progress::Done),
         }
+    }
+
+    fn template_of(&self, _: &Pool, group: &str, instance: Option<&str>) -> Result<Option<Value>> {
+        target::of(&self.api().existing_group(group)?, instance)
     }
 
     fn update_group(&self, pool: &Pool, group: &str, _: &Operation) -> Result<Progress> {

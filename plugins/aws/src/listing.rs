@@ -50,7 +50,6 @@ fn compare(api: Api<'_>, pool: &Pool, groups: &[Asg], described: &mut [Group]) -
         let blueprint = resolver.blueprint(group)?;
         match resolver.unmet_target(group)? {
             None => described.template = blueprint.to_string(),
-            Some(_) if ownership::is_to_go(group, pool) => {}
             Some(target) => described.findings.push(needs_update(group, target)),
         }
         compared.push((group, blueprint, described));

@@ -4,10 +4,10 @@ use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::{Pool, Resolution};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::api::Api;
-use crate::asg::TemplateRef;
+use crate::asg::{Asg, TemplateRef};
 
 const FIELD: &str = "target.launchTemplate";
 
@@ -82,6 +82,17 @@ pub fn resolve(api: Api<'_>, template: &TemplateRef) -> Result<Resolution> {
         target: json!({"launchTemplate": {"id": id, "name": name, "version": number}}),
         identity: json!({"launchTemplate": id, "version": number, "image": image}),
     })
+}
+
+/// No target names a launch configuration, or the template of one instance type among several.
+pub fn of(group: &Asg, instance: Option<&str>) -> Result<Option<Value>> {
+    let gone = |id| Error::not_found(format!("{} has no instance {id}", group.name));
+    let member =
+        instance.map(|id| group.instances.iter().find(|it| it.id == id).ok_or_else(|| gone(id))).transpose()?;
+    let template = member.map_or(group.template(), |member| member.launch_template.as_ref());
+    let has_one_template = group.overrides().iter().all(|entry| entry.launch_template_specification.is_none());
+    let numbered = template.filter(|template| has_one_template && template.version.parse::<u64>().is_ok());
+    Ok(numbered.map(|it| json!({"launchTemplate": {"id": it.id, "name": it.name, "version": it.version}})))
 }
 
 fn explain(error: Error, api: Api<'_>, template: &TemplateRef) -> Error {

@@ -16,6 +16,7 @@ mod vm;
 use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::{Finding, Group, Pool, Resolution};
 use schemars::Schema;
+use serde_json::Value;
 
 use crate::config::Azure;
 use crate::target::Target;
@@ -82,6 +83,14 @@ impl Provider for Azure {
 
     fn update_instance(&self, pool: &Pool, group: &str, instance: &str, op: &Operation) -> Result<Progress> {
         scale_set::reimage(&self.existing_scale_set(group)?, pool, instance, &op.memo)
+    }
+
+    fn template_of(&self, pool: &Pool, group: &str, instance: Option<&str>) -> Result<Option<Value>> {
+        match self.availability_set() {
+            // Azure does not give back all that a VM was made from.
+            Some(_) => Err(Error::unsupported("template-of")),
+            None => scale_set::target_of(&self.existing_scale_set(group)?, pool, instance),
+        }
     }
 
     fn update_group(&self, pool: &Pool, group: &str, op: &Operation) -> Result<Progress> {

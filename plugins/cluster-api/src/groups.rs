@@ -44,16 +44,21 @@ pub fn update(config: &ClusterApi, pool: &Pool, group: &str) -> Result<Progress>
 }
 
 fn changes(pool: &Pool, tree: &Tree, survey: Option<&Survey<'_>>) -> Result<Changes> {
-    let is_source = pool.settings.strategy == Strategy::Swap && !is_made_for(pool, &tree.root.metadata);
-    if is_source || pool.settings.absent {
+    if pool.settings.absent {
         return Ok(Changes::default());
     }
-    let mut changes = Changes::for_group(pool, &tree.root)?;
+    let mut changes = own_changes(pool, &tree.root)?;
     earlier::record(pool, tree, &mut changes)?;
     if let Some(survey) = survey {
         survey.record(tree, &mut changes)?;
     }
     Ok(changes)
+}
+
+/// The host updates a swap's source only to go back to it.
+fn own_changes(pool: &Pool, group: &Scalable) -> Result<Changes> {
+    let is_source = pool.settings.strategy == Strategy::Swap && !is_made_for(pool, &group.metadata);
+    if is_source { Changes::of_template(pool, group) } else { Changes::for_group(pool, group) }
 }
 
 /// A set that noderoll paused, whose deployment someone has resumed by hand.
@@ -63,7 +68,7 @@ fn forgotten_set(tree: &Tree) -> Option<&Scalable> {
 
 /// The API server drops a field that it does not know, and the host would ask for the update for ever.
 fn check_kept(pool: &Pool, group: &Scalable) -> Result<()> {
-    let Some(missing) = Changes::for_group(pool, group)?.summary() else { return Ok(()) };
+    let Some(missing) = own_changes(pool, group)?.summary() else { return Ok(()) };
     Err(Error::failed(format!(
         "{group} did not keep its update ({missing}): stop what reverts it; for taints, use Cluster API 1.12 or later"
     )))

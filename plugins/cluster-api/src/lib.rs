@@ -16,8 +16,9 @@ mod target;
 mod tree;
 
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::{Finding, Group, Pool, Resolution};
+use noderoll_sdk::provider::{Finding, Group, Pool, Resolution, Strategy};
 use schemars::Schema;
+use serde_json::{Value, json};
 
 use crate::config::ClusterApi;
 use crate::target::Target;
@@ -71,6 +72,13 @@ impl Provider for ClusterApi {
 
     fn update_instance(&self, pool: &Pool, group: &str, instance: &str, op: &Operation) -> Result<Progress> {
         in_place::update(self, pool, group, instance, op)
+    }
+
+    fn template_of(&self, pool: &Pool, group: &str, instance: Option<&str>) -> Result<Option<Value>> {
+        if pool.settings.strategy == Strategy::InPlace {
+            return Err(Error::unsupported("template-of"));
+        }
+        Ok(origin::target_of(self.api(), &self.existing_tree(group)?, instance)?.map(|target| json!(target)))
     }
 
     fn update_group(&self, pool: &Pool, group: &str, _: &Operation) -> Result<Progress> {

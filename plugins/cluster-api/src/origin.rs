@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::api::Api;
 use crate::earlier::{Birth, Earlier};
 use crate::objects::{Kind, Machine, Metadata};
-use crate::target::{Blueprint, Bootstrap, Reference};
+use crate::target::{Blueprint, Bootstrap, Reference, Target};
 use crate::tree::Tree;
 
 const CLONED_FROM_NAME: &str = "cluster.x-k8s.io/cloned-from-name";
@@ -29,6 +29,21 @@ struct Object {
     metadata: Metadata,
 }
 
+pub fn target_of(api: Api<'_>, tree: &Tree, instance: Option<&str>) -> Result<Option<Target>> {
+    let own = tree.root.blueprint();
+    let gone = |id| Error::not_found(format!("{} has no Machine {id}", tree.root));
+    let blueprint = match instance.map(|id| tree.staying_machine(id).ok_or_else(|| gone(id))).transpose()? {
+        Some(machine) => Origins::read(api, std::slice::from_ref(tree))?.of(tree, machine, own),
+        None => Some(own.clone()),
+    };
+    Ok(blueprint.map(|Blueprint { version, bootstrap, infrastructure_ref, .. }| Target {
+        version,
+        bootstrap: Some(bootstrap),
+        infrastructure_ref: Some(infrastructure_ref),
+        node: None,
+    }))
+}
+
 impl Origins {
     pub fn read(api: Api<'_>, trees: &[Tree]) -> Result<Self> {
         let machines = trees.iter().filter(|tree| tree.root.kind == Kind::MachineSet).flat_map(Tree::staying);
@@ -44,16 +59,23 @@ impl Origins {
     }
 
     pub fn outdated(&self, tree: &Tree, machine: &Machine, wanted: &Blueprint) -> Option<String> {
+        let difference = self.of(tree, machine, wanted)?.difference(wanted);
         if tree.root.kind == Kind::MachineSet {
-            let birth = self.earlier.get(&tree.root.metadata.name)?.birth(machine);
-            return self.of_copies(machine, birth, wanted)?.difference(wanted);
+            return difference;
         }
         let set = tree.set_of(machine)?;
         // A set from after that time shows that the time has come.
         let has_come = |time: &Timestamp| tree.sets.iter().any(|set| set.metadata.creation_timestamp >= *time);
         let forced =
             tree.root.spec.rollout.after.filter(|time| set.metadata.creation_timestamp < *time).filter(has_come);
-        set.blueprint().difference(wanted).or(forced.map(|time| format!("made before rollout.after, {time}")))
+        difference.or(forced.map(|time| format!("made before rollout.after, {time}")))
+    }
+
+    fn of(&self, tree: &Tree, machine: &Machine, wanted: &Blueprint) -> Option<Blueprint> {
+        if tree.root.kind == Kind::MachineSet {
+            return self.of_copies(machine, self.earlier.get(&tree.root.metadata.name)?.birth(machine), wanted);
+        }
+        Some(tree.set_of(machine)?.blueprint().clone())
     }
 
     /// Nothing if a copy is gone, as it is when the Machine has been deleted since it was read.

@@ -26,10 +26,15 @@ struct Carried {
 }
 
 impl Changes {
-    pub fn for_group(pool: &Pool, group: &Scalable) -> Result<Self> {
+    pub fn of_template(pool: &Pool, group: &Scalable) -> Result<Self> {
         let mut changes = Self::default();
-        if let Some(target) = pool.target::<Target>()? {
-            changes.set_template(group, &target);
+        pool.target::<Target>()?.iter().for_each(|target| changes.set_template(group, target));
+        Ok(changes)
+    }
+
+    pub fn for_group(pool: &Pool, group: &Scalable) -> Result<Self> {
+        let mut changes = Self::of_template(pool, group)?;
+        if pool.target::<Target>()?.is_some() {
             changes.set_drain_timeout(group, pool.settings.drain_timeout_seconds);
         }
         changes.set_labels_and_taints(group, &pool.settings);

@@ -3,18 +3,24 @@
 use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::{PoolSettings, Strategy};
 
-use crate::api::ENDPOINT;
+use crate::api::{ENDPOINT, ROOT};
 use crate::location::{GROUPS, Location};
 use crate::template::Template;
 use crate::{Gcp, preflight};
 
 pub fn needs(config: &Gcp, pool: &PoolSettings, target: Option<&Template>) -> Needs {
     let mut needs = Needs::new().read(ENDPOINT, target.map(|template| format!("GET {}", template.path())));
+    if !pool.absent {
+        // A rollback looks up the earlier template, whichever that is.
+        let project = format!("{ROOT}/projects/{}", http::escape(&config.project));
+        needs =
+            needs.read(ENDPOINT, ["global", "regions/*"].map(|it| format!("GET {project}/{it}/instanceTemplates/*")));
+    }
     if deletes_groups(pool) {
         needs = needs.read(ENDPOINT, [format!("GET {}", preflight::backend_services_path(&config.project))]);
     }
     config.locations().iter().fold(needs, |needs, location| {
-        needs.read(ENDPOINT, reads(location)).write(ENDPOINT, writes(config, pool, location, target.is_some()))
+        needs.read(ENDPOINT, reads(location)).write(ENDPOINT, writes(config, pool, location))
     })
 }
 
@@ -44,7 +50,7 @@ fn reads(location: &Location) -> [String; 6] {
     ]
 }
 
-fn writes(config: &Gcp, pool: &PoolSettings, location: &Location, has_target: bool) -> Vec<String> {
+fn writes(config: &Gcp, pool: &PoolSettings, location: &Location) -> Vec<String> {
     let collection = location.collection(GROUPS);
     let groups = match writable_names(config, pool) {
         Some(names) => names.iter().map(|name| location.resource(GROUPS, name)).collect(),
@@ -53,7 +59,7 @@ fn writes(config: &Gcp, pool: &PoolSettings, location: &Location, has_target: bo
     let mut rules = Vec::from_iter(creates_groups(pool).then(|| format!("POST {collection}")));
     for group in groups {
         rules.extend([format!("POST {group}/resize"), format!("POST {group}/deleteInstances")]);
-        rules.extend((has_target || location.is_region).then(|| format!("PATCH {group}")));
+        rules.extend((!pool.absent || location.is_region).then(|| format!("PATCH {group}")));
         rules.extend(deletes_groups(pool).then(|| format!("DELETE {group}")));
     }
     rules

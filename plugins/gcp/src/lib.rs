@@ -23,6 +23,7 @@ use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::{Bounds, Finding, Group, Pool, Resolution, Strategy};
 use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::target::Target;
 
@@ -87,6 +88,10 @@ impl Provider for Gcp {
             return Err(Error::conflict(format!("{instance} cannot be deleted without lowering the size of {group}")));
         }
         size::remove(&self.address(group)?, instance, op)
+    }
+
+    fn template_of(&self, _: &Pool, group: &str, instance: Option<&str>) -> Result<Option<Value>> {
+        target::of(&self.address(group)?, instance)
     }
 
     fn update_group(&self, pool: &Pool, group: &str, op: &Operation) -> Result<Progress> {

@@ -72,7 +72,7 @@ impl Listing<'_> {
 
     fn template_finding(&self, group: &Mig, own: &[Template]) -> Option<Finding> {
         match &self.target {
-            _ if ownership::is_to_go(group, self.pool) => None,
+            _ if self.pool.settings.absent => None,
             Some(target) => own.iter().any(|template| template != target).then(|| {
                 let target = target.label(&self.config.project);
                 Finding::needs_update(format!("it will launch from {target}, not {}", self.label(own)))

@@ -4,11 +4,12 @@ use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::{Pool, Resolution};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::api::{self, ENDPOINT, if_found};
 use crate::findings;
 use crate::location::Address;
+use crate::member::Member;
 use crate::mig::Mig;
 use crate::template::Template;
 use crate::write::Write;
@@ -59,6 +60,18 @@ pub fn resolve(template: &Template) -> Result<Resolution> {
         target: json!({"instanceTemplate": Template::linked(&self_link)?.to_string()}),
         identity: json!({"instanceTemplate": id}),
     })
+}
+
+pub fn of(address: &Address, instance: Option<&str>) -> Result<Option<Value>> {
+    let template = match instance {
+        Some(id) => {
+            let member = Member::all_in(address)?.into_iter().find(|member| member.vm().as_deref() == Some(id));
+            let member = member.ok_or_else(|| Error::not_found(format!("{address} has no VM {id}")))?;
+            Template::linked(&member.version.instance_template).ok()
+        }
+        None => <[_; 1]>::try_from(Mig::read(address)?.templates()?).ok().map(|[only]| only),
+    };
+    Ok(template.map(|template| json!({"instanceTemplate": template.to_string()})))
 }
 
 pub fn assign(address: &Address, template: &Template, op: &Operation) -> Result<Progress> {

@@ -1,9 +1,9 @@
-//! The provider for the simulated cloud: the smallest complete one, and the one to learn from.
+//! The provider for the simulated cloud: a small one, and the one to learn from.
 
 use noderoll_sdk::Timestamp;
 use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::{Ability, Bounds, Finding, Group, Hold, Instance, NodeRef, Pool, Settings, State};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -17,6 +17,14 @@ export!(Sim: Provider);
 struct Sim {
     /// The names of the pool's groups.
     groups: Vec<String>,
+}
+
+/// What the pool's machines are to be made from.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Target {
+    /// The name of an image.
+    image: String,
 }
 
 impl Plugin for Sim {
@@ -34,11 +42,29 @@ impl Plugin for Sim {
                 .write(ENDPOINT, [format!("PATCH {group}"), format!("DELETE {group}/instances/*")])
         }))
     }
+
+    fn target_schema() -> Option<Schema> {
+        Some(schemars::schema_for!(Target))
+    }
 }
 
 impl Provider for Sim {
-    fn list_groups(&self, _: &Pool) -> Result<Vec<Group>> {
-        self.groups.iter().map(|name| Ok(read(name)?.describe())).collect()
+    fn list_groups(&self, pool: &Pool) -> Result<Vec<Group>> {
+        let target = pool.target::<Target>()?;
+        self.groups.iter().map(|name| Ok(read(name)?.describe(target.as_ref()))).collect()
+    }
+
+    fn template_of(&self, _: &Pool, name: &str, id: Option<&str>) -> Result<Option<Value>> {
+        let group = read(name)?;
+        let Some(id) = id else { return Ok(Some(json!({"image": group.image}))) };
+        let machine = group.instances.into_iter().find(|machine| machine.id == id);
+        let machine = machine.ok_or_else(|| Error::not_found(format!("{name} has no instance {id}")))?;
+        Ok(Some(json!({"image": machine.image})))
+    }
+
+    fn update_group(&self, pool: &Pool, name: &str, _: &Operation) -> Result<Progress> {
+        let Some(Target { image }) = pool.target()? else { return Ok(Progress::Done) };
+        write(&http::patch(ENDPOINT, path!("/groups/{}", name)).json(&json!({"image": image})))
     }
 
     fn resize(&self, _: &Pool, name: &str, expected: u32, size: u32, _: &Operation) -> Result<Progress> {
@@ -141,7 +167,9 @@ impl SimGroup {
         Settings { min: self.min, max: self.max, automation: self.rebalancing }
     }
 
-    fn describe(self) -> Group {
+    fn describe(self, target: Option<&Target>) -> Group {
+        let wanted = target.map_or(&self.image, |target| &target.image);
+        let update = (*wanted != self.image).then(|| Finding::needs_update(format!("its image becomes {wanted}")));
         let rebalancing =
             self.rebalancing.then(|| Finding::needs_hold("zone rebalancing will be off during the rollout"));
         let failure = self.last_failure.map(|failure| Finding::launch_failed(failure.at_ms, failure.message));
@@ -150,8 +178,8 @@ impl SimGroup {
             size: self.size,
             bounds: Bounds::new(self.min, self.max),
             can: vec![Ability::Resize, Ability::Holds],
-            instances: self.instances.into_iter().map(|machine| machine.describe(&self.image)).collect(),
-            findings: rebalancing.into_iter().chain(failure).collect(),
+            instances: self.instances.into_iter().map(|machine| machine.describe(wanted)).collect(),
+            findings: rebalancing.into_iter().chain(failure).chain(update).collect(),
             template: self.image,
             ..Group::default()
         }

@@ -131,11 +131,22 @@ fn spot_pools_that_the_strategy_has_no_use_for_are_not_sent_back() {
 }
 
 #[test]
-fn under_swap_only_the_new_group_is_ever_updated() {
+fn under_swap_a_source_needs_an_update_too_in_case_a_rollback_goes_back_to_it() {
     let rig = Rig::aimed(1, "swap");
     rig.add_group(NEW, &[OWNED, STAMPED]);
     let pending = || rig.list().unwrap().iter().map(|group| pending_update(group).is_some()).collect::<Vec<_>>();
-    assert_eq!(pending(), [false, false]);
+    assert_eq!(pending(), [true, false]);
     rig.group(NEW).source = Source::template("web", "1");
-    assert_eq!(pending(), [false, true]);
+    assert_eq!(pending(), [true, true]);
+}
+
+#[test]
+fn an_instance_is_reproduced_by_its_own_version_and_not_by_the_groups_alias() {
+    let rig = Rig::launching(1, Source::template("web", "$Latest"));
+    rig.account().add_version("web", "ami-2");
+    let template_of = |instance| rig.host.call(|aws| aws.template_of(rig.host.pool(), WORKERS, instance));
+
+    let first = json!({"launchTemplate": {"id": "lt-1", "name": "web", "version": "1"}});
+    assert_eq!((template_of(Some("i-1")).unwrap(), template_of(None).unwrap()), (Some(first), None));
+    assert_eq!(template_of(Some("i-9")).unwrap_err().kind, ErrorKind::NotFound);
 }

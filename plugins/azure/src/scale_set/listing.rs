@@ -34,7 +34,7 @@ fn describe(set: &ScaleSet<'_>, vms: &[Vm], pool: &Pool, target: Option<&Target>
         Some(target) => Wanted::by_target(set, pool, target),
         None => Wanted::by_model(set, pool)?,
     };
-    let changes = target.filter(|_| !set.is_to_go(pool)).and_then(|target| model::changes(set, pool, target));
+    let changes = target.and_then(|target| model::changes(set, pool, target));
     let update = changes.map(|changes| Finding::needs_update(format!("the model of {} gets {changes}", set.name())));
     Ok(Group {
         id: set.key(),

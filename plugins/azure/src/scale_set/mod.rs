@@ -18,7 +18,7 @@ use noderoll_sdk::provider::{Pool, Strategy};
 use serde_json::{Value, json};
 
 pub use self::listing::list;
-pub use self::model::update_model;
+pub use self::model::{target_of, update_model};
 pub use self::preflight::preflight;
 pub use self::reimage::reimage;
 pub use self::resize::resize;

@@ -1,4 +1,4 @@
-//! Making the target a scale set's model.
+//! Making the target a scale set's model, and the reverse.
 
 use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::Pool;
@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use super::{ScaleSet, findings};
 use crate::arm::{self, Outcome, Ticket, merge, shortly};
+use crate::latest;
+use crate::removal::Home;
 use crate::tags;
 use crate::target::{self, Target};
 
@@ -41,6 +43,22 @@ pub fn apply(target: &Target, body: &mut Value) {
             merge(body, in_profile(json!({"storageProfile": {"imageReference": reference}})));
         }
     }
+}
+
+/// Only an image and a size can be read back, so there is none if the rollout is about anything else.
+pub fn target_of(set: &ScaleSet<'_>, pool: &Pool, instance: Option<&str>) -> Result<Option<Value>> {
+    let gone = |id| Error::not_found(format!("{} has no VM {id}", set.name()));
+    let vm = instance.map(|id| set.vms()?.into_iter().find(|vm| vm.key() == id).ok_or_else(|| gone(id))).transpose()?;
+    let size = set.vm_size().map(|own| vm.as_ref().and_then(|vm| vm.size()).unwrap_or(own));
+    let image = vm.as_ref().map_or(set.image(), |vm| vm.image()).filter(|image| !image.is_alias());
+    let is_enough = match pool.target::<Target>()? {
+        Some(target) => target.profile.is_none(),
+        None => {
+            let model = set.image().map(|image| latest::pin(set.arm, image, set.location())).transpose()?;
+            model.map(|it| it.key()) != image.as_ref().map(|it| it.key()) || size != set.vm_size()
+        }
+    };
+    Ok(image.filter(|_| is_enough).map(|image| json!({"image": image.reference(), "vmSize": size})))
 }
 
 pub fn update_model(set: &ScaleSet<'_>, pool: &Pool, memo: &Memo) -> Result<Progress> {

@@ -46,3 +46,16 @@ fn an_image_of_another_offer_or_from_a_gallery_needs_a_swap() {
     assert_eq!(findings(with(ubuntu("1"), json!({"offer": "debian"}))), ["needs-update", "image-fixed!"]);
     assert_eq!(findings(json!({"id": "/galleries/g/images/i/versions/1"})), ["needs-update", "image-fixed!"]);
 }
+
+#[test]
+fn a_vm_is_reproduced_only_if_its_image_or_size_is_all_that_changes() {
+    let template_of = |pool: Value| {
+        let rig = Rig::workers(&uniform(1), pool);
+        let vm = rig.group().instances.remove(0).id;
+        rig.host.call(|azure| azure.template_of(rig.host.pool(), "workers", Some(&vm))).unwrap()
+    };
+    let earlier = json!({"image": ubuntu("1.0.0"), "vmSize": "d2"});
+    assert_eq!(template_of(json!({"target": {"image": ubuntu("2")}})), Some(earlier));
+    assert_eq!(template_of(json!({"target": {"image": ubuntu("2"), "profile": {"userData": "eA=="}}})), None);
+    assert_eq!(template_of(json!({})), None);
+}

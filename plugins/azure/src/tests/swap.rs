@@ -29,7 +29,7 @@ fn the_new_set_is_an_empty_copy_without_what_is_the_old_ones_alone() {
     let nat = json!({"subnet": {"id": "/s"}, "loadBalancerInboundNatPools": [{"id": "/nat"}]});
     rig.azure.edit(SET, in_profile(json!({"networkProfile": network(nat)})));
     rig.azure.edit(SET, in_profile(json!({"osProfile": {"requireGuestProvisionSignal": true}})));
-    assert_eq!(rig.findings(), ["not-carried-over"]);
+    assert_eq!(rig.findings(), ["needs-update", "not-carried-over"]);
     assert_eq!(create(&mut rig), End::Pending);
     let profile = json!({
         "networkProfile": network(json!({"subnet": {"id": "/s"}})),
@@ -60,7 +60,7 @@ fn a_replay_that_does_not_see_the_new_set_yet_waits_for_it() {
 fn someone_elses_set_of_that_name_is_not_overwritten() {
     let mut rig = swapping(&uniform(1), json!({"customData": ""}));
     rig.azure.put(HEIR, with(scale_set("Uniform", 1), json!({"tags": {"noderoll-revision": REVISION}})));
-    assert_eq!(rig.findings(), ["name-taken!"]);
+    assert_eq!(rig.findings(), ["needs-update", "name-taken!"]);
     create(&mut rig).assert_error(ErrorKind::Failed, "was not created for this pool");
     rig.assert_wrote(&[]);
 }
@@ -70,7 +70,7 @@ fn what_azure_hides_has_to_be_in_the_target() {
     let mut rig = swapping(&uniform(1), json!({}));
     let hidden = json!({"osProfile": {"windowsConfiguration": {}}, "extensionProfile": {"extensions": [{}]}});
     rig.azure.edit(SET, in_profile(hidden));
-    assert_eq!(rig.findings(), ["secrets-not-copied!"]);
+    assert_eq!(rig.findings(), ["needs-update", "secrets-not-copied!"]);
     let all = "osProfile.customData, osProfile.adminPassword, extensionProfile.extensions";
     create(&mut rig).assert_error(ErrorKind::Failed, all);
     rig.assert_wrote(&[]);

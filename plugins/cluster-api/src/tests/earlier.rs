@@ -68,3 +68,13 @@ fn a_deployment_or_a_new_machine_template_needs_no_note() {
         assert!(scene.outdated()[0].is_some());
     }
 }
+
+#[test]
+fn a_machine_is_reproduced_by_what_it_was_made_from_and_not_by_what_its_set_has_written_over_that() {
+    let scene = towards(&Scene::new(SETS, 1), secret("join-2"));
+    let machine = scene.ids().remove(0);
+    let target = scene.host.call(|it| it.template_of(scene.host.pool(), "workers", Some(&machine))).unwrap().unwrap();
+
+    assert_eq!(target["bootstrap"]["dataSecretName"], "join-1");
+    assert_eq!(towards(&scene, target).outdated(), [None]);
+}

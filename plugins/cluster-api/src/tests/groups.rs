@@ -28,7 +28,8 @@ fn the_new_group_is_made_once_despite_a_crash_at_any_request() {
             scene.world().settle();
 
             let [source, target] = &scene.groups().unwrap()[..] else { panic!("not two groups") };
-            assert_eq!((&source.stamp, source.size, source.instances.len(), &source.findings), (&None, 1, 1, &vec![]));
+            assert_eq!((&source.stamp, source.size, source.instances.len()), (&None, 1, 1));
+            assert!(source.findings.iter().all(|it| it.message.contains("its template has infrastructure")));
             assert_eq!((&*target.id, target.stamp.as_deref(), target.size), (NEW, Some(REVISION), 0));
             assert_eq!(
                 (&*target.template, &target.findings),

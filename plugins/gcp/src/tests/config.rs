@@ -65,8 +65,8 @@ fn a_missing_template_is_blamed_on_the_target() {
 #[test]
 fn write_grants_go_no_further_than_the_pool_needs() {
     let sizing = ["POST zones/us-east1-b/G/workers/resize", "POST zones/us-east1-b/G/workers/deleteInstances"];
-    assert_eq!(write_rules(&Rig::zonal(replace())), sizing);
-    assert_eq!(write_rules(&Rig::zonal(to_v2("replace")))[2..], ["PATCH zones/us-east1-b/G/workers"]);
+    assert_eq!(write_rules(&Rig::zonal(replace()))[..2], sizing);
+    assert_eq!(write_rules(&Rig::zonal(replace()))[2..], ["PATCH zones/us-east1-b/G/workers"]);
     assert_eq!(write_rules(&Rig::regional(replace()))[2..], ["PATCH regions/us-east1/G/workers"]);
     assert_eq!(write_rules(&Rig::zonal(json!({"absent": true})))[2..], ["DELETE zones/us-east1-b/G/*"]);
 }

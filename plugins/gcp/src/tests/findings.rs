@@ -34,7 +34,7 @@ fn an_autoscaler_blocks_unless_it_is_off_and_its_group_stays() {
         (replace(), json!({}), "autoscaler!"),
         (replace(), json!({"mode": "ONLY_SCALE_OUT"}), "autoscaler!"),
         (replace(), json!({"mode": "OFF"}), ""),
-        (to_v2("swap"), json!({"mode": "OFF"}), "autoscaler!"),
+        (to_v2("swap"), json!({"mode": "OFF"}), "autoscaler! needs-update"),
     ] {
         let rig = Rig::zonal(pool);
         rig.group(ZONAL)["status"] = json!({"autoscaler": format!("{LINK}/zones/us-east1-b/autoscalers/cpu")});
@@ -54,7 +54,7 @@ fn a_group_of_gke_may_be_rolled_but_not_deleted() {
 
 #[test]
 fn a_backend_service_blocks_the_deletion_of_its_own_group_alone() {
-    for (zone, expected) in [("us-east1-b", "load-balanced!"), ("us-east1-c", "")] {
+    for (zone, expected) in [("us-east1-b", "needs-update load-balanced!"), ("us-east1-c", "needs-update")] {
         let rig = Rig::zonal(to_v2("swap"));
         let service =
             json!({"name": "web", "backends": [{"group": format!("{LINK}/zones/{zone}/instanceGroups/workers")}]});

@@ -66,7 +66,7 @@ fn a_new_group_that_exists_in_any_zone_is_not_created_again() {
 fn a_stranger_with_the_new_groups_name_is_not_adopted() {
     let rig = Rig::zonal(to_v2("swap"));
     rig.cloud().add(NEW, vec![])["description"] = json!(MARKS.replace("test/", "other/"));
-    assert_eq!(rig.findings()[0].code, "name-taken");
+    assert_eq!(rig.findings().pop().unwrap().code, "name-taken");
     assert_eq!(rig.refusal(create(Some(ZONAL), Memo::default())), ErrorKind::Failed);
 }
 

@@ -24,7 +24,18 @@ fn a_target_takes_the_place_of_the_groups_template() {
     let group = Rig::zonal(to_v2("replace")).listed();
     assert_eq!(group.instances[0].outdated.as_deref(), Some("template v1, not v2"));
     assert_eq!(group.findings, [Finding::needs_update("it will launch from v2, not v1")]);
-    assert_eq!(Rig::zonal(to_v2("swap")).listed().findings, []);
+    assert_eq!(Rig::zonal(to_v2("swap")).listed().findings, group.findings);
+}
+
+#[test]
+fn a_vm_is_reproduced_by_its_own_template() {
+    let rig = Rig::zonal(replace());
+    rig.group(ZONAL)["versions"] = json!([{"instanceTemplate": format!("{LINK}/global/instanceTemplates/v2")}]);
+    let template_of = |instance| rig.host.call(|gcp| gcp.template_of(rig.host.pool(), ZONAL, instance));
+    let target = |name| Some(json!({"instanceTemplate": format!("projects/shop/global/instanceTemplates/{name}")}));
+
+    assert_eq!((template_of(Some("a:1")).unwrap(), template_of(None).unwrap()), (target("v1"), target("v2")));
+    assert_eq!(template_of(Some("a:2")).unwrap_err().kind, ErrorKind::NotFound);
 }
 
 #[test]
