@@ -43,7 +43,13 @@ fn main() -> ExitCode {
     let args = Args::parse();
     if args.replay.is_some() {
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "noderoll=debug".into());
-        tracing_subscriber::fmt().with_env_filter(filter).without_time().with_level(false).with_target(false).init();
+        tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_ansi(false)
+            .without_time()
+            .with_level(false)
+            .with_target(false)
+            .init();
     }
     let (first, count) = args.replay.map_or((args.from, args.seeds), |seed| (seed, 1));
     let (next, totals) = (AtomicU64::new(first), Mutex::new(Totals::default()));

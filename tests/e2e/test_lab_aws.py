@@ -96,7 +96,7 @@ def test_bounds_hold_and_departed_instances_are_unknown(lab, runner):
 
 
 def test_growth_fills_the_emptiest_zone_and_shrinking_takes_the_stalest_of_the_fullest(lab):
-    workers = lab.outdated_group("workers", 3)
+    workers = lab.outdated_group("workers", 3, zones=3)
     first, second, _ = workers.machines()
     lab.begin()
 

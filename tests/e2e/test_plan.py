@@ -55,7 +55,7 @@ def test_what_would_be_lost_is_listed_and_does_not_block(lab):
 
 
 def test_a_pod_that_selects_a_label_that_only_one_old_node_has_has_nowhere_to_go(lab):
-    labelled, *_ = lab.outdated_group("workers", 3).machines()
+    labelled, *_ = lab.outdated_group("workers", 3, zones=3).machines()
     lab.kube.patch(f"{NODES}/{labelled.node}", {"metadata": {"labels": {"disk": "fast"}}})
     selectors = {
         "picky": {"disk": "fast"},

@@ -57,7 +57,7 @@ def test_databases_go_last_and_jobs_are_left_to_finish(lab, example):
 
 
 def test_a_zone_has_one_node_in_flight_while_others_go_on(lab, example):
-    old = lab.outdated_group("workers", 4).machines()
+    old = lab.outdated_group("workers", 4, zones=3).machines()
     twins = {machine for machine in old if machine.zone == old[0].zone}
     for number, machine in enumerate(twins):
         lab.workloads.stateful_set(f"slow{number}", 1, on=machine.node)

@@ -1,6 +1,7 @@
 """Steps, and a person who steers a live runner from elsewhere."""
 
 import json
+from collections import Counter
 
 from lab.control_plane import RUNNERS
 from lab.rollout import pool
@@ -60,3 +61,20 @@ def test_a_live_runner_gives_way_to_a_changed_file_and_to_an_abort(lab):
     lab.kubelets.boots.open()
     abort.expect(0)
     assert (len(workers.machines()), lab.cordoned(), lab.witness.harm()) == (2, set(), [])
+
+
+def test_zones_go_one_at_a_time_and_end_as_even_as_they_began(lab):
+    workers = lab.outdated_group("workers", 4, zones=2)
+    before = Counter(machine.zone for machine in workers.machines())
+
+    lab.apply(lab.rollout(pool("workers", zones="one-at-a-time", maxSurge=3))).expect(0)
+
+    down = set()
+    for happening in lab.witness.history:
+        if happening.what == "cordoned":
+            down.add(happening.machine)
+        elif happening.what == "removed":
+            down.discard(happening.machine)
+        assert len({machine.zone for machine in down}) <= 1
+    assert Counter(machine.zone for machine in workers.machines()) == before
+    assert (workers.outdated(), lab.leftovers()) == ([], [])

@@ -12,6 +12,7 @@ import yaml
 
 from lab import rollout
 from lab.audit import KubeRequest
+from lab.aws import ZONES
 from lab.aws.account import Source
 from lab.aws.faults import Call
 from lab.aws.groups import Conditions
@@ -86,16 +87,19 @@ class Lab:
         source: Source = "numbered",
         role: Role = WORKER_ROLE,
         tags: Mapping[str, str] | None = None,
+        zones: int = 1,
     ) -> NodeGroup:
         """An Auto Scaling group whose nodes have all joined.
 
         Without `bounds` it needs no hold, which would make a rollout last at least ten seconds.
+        With several `zones`, evening them out may take more launches than it has nodes.
         """
         low, high = bounds or (0, size + 10)
         image = register(self.kubelets, Image(boot=0))
         self.kubelets.roles[name] = role
         self.account.create_group(
             name, source, image, MinSize=low, MaxSize=high, DesiredCapacity=size,
+            AvailabilityZones=ZONES[:zones],
             Tags=[{"Key": key, "Value": value} for key, value in (tags or {}).items()],
         )  # fmt: skip
         group = NodeGroup(name, source, image, self.account, self.fleet, self.kubelets)
@@ -126,8 +130,10 @@ class Lab:
         group.update(DesiredCapacity=size)
         wait_for(f"the new nodes of {group.name}", lambda: self._has_joined(group))
 
-    def outdated_group(self, name: str, size: int, new: Image | None = None) -> NodeGroup:
-        group = self.group(name, size)
+    def outdated_group(
+        self, name: str, size: int, new: Image | None = None, zones: int = 1
+    ) -> NodeGroup:
+        group = self.group(name, size, zones=zones)
         group.upgrade(new)
         return group
 

@@ -1,5 +1,5 @@
 use super::{apply::Course, exit::Exit, setup::Target};
-use crate::planner::Goal;
+use crate::planner::{Goal, Intent};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,5 +12,5 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<(), Exit> {
     let course = Course { goal: Goal::Undo, is_confirmed: args.yes, max_duration: None };
-    Exit::announce(course.set_out(&args.target, false).await, args.target.output)
+    Exit::announce(course.set_out(&args.target, Intent::default()).await, args.target.output)
 }

@@ -1,5 +1,6 @@
 use std::{pin::pin, time::Duration};
 
+use itertools::Itertools;
 use serde_json::json;
 
 use super::{
@@ -23,6 +24,9 @@ pub struct Args {
     /// Also roll the nodes that are current; a rerun resumes rather than starts again
     #[arg(long)]
     force: bool,
+    /// Also roll to a target that has been rolled back before
+    #[arg(long)]
+    retry: bool,
     /// After this long, finish the nodes in flight, undo what is temporary and exit 4
     #[arg(long, value_name = "DURATION", value_parser = crate::spec::parse_span)]
     max_duration: Option<Duration>,
@@ -30,7 +34,7 @@ pub struct Args {
     target: Target,
 }
 
-/// What `apply`, `abort` and `demo` have in common.
+/// What `apply`, `abort`, `rollback` and `demo` have in common.
 #[derive(Clone, Copy, Default)]
 pub struct Course {
     pub goal: Goal,
@@ -40,16 +44,26 @@ pub struct Course {
 
 pub async fn run(args: Args) -> Result<(), Exit> {
     let course = Course { goal: Goal::Roll, is_confirmed: args.yes, max_duration: args.max_duration };
-    Exit::announce(course.set_out(&args.target, args.force).await, args.target.output)
+    let intent = Intent { force: args.force, retry: args.retry, ..Intent::default() };
+    Exit::announce(course.set_out(&args.target, intent).await, args.target.output)
 }
 
 impl Course {
-    pub async fn set_out(self, target: &Target, force: bool) -> Result<(), Exit> {
+    pub async fn set_out(self, target: &Target, intent: Intent) -> Result<(), Exit> {
         let file = target.place.read()?;
         if !self.is_confirmed {
-            terminal::require_someone_to_ask(if self.goal == Goal::Undo { "abort" } else { "apply" })?;
+            terminal::require_someone_to_ask(self.words().0)?;
         }
-        self.follow(target.set_up(file, Intent { goal: self.goal, force, ..Intent::default() })).await
+        self.follow(target.set_up(file, Intent { goal: self.goal, ..intent })).await
+    }
+
+    /// The command, and what it takes over from a live runner for.
+    fn words(self) -> (&'static str, &'static str) {
+        match self.goal {
+            Goal::Undo => ("abort", "to abort it"),
+            Goal::RollBack => ("rollback", "to roll it back"),
+            Goal::Roll | Goal::WindDown => ("apply", "with a changed file"),
+        }
     }
 
     pub async fn follow(self, setup: impl Future<Output = Result<Setup, Exit>>) -> Result<(), Exit> {
@@ -93,13 +107,15 @@ impl Course {
                 plan.pools.iter().any(|pool| pool.unfinished) || plan.pause.is_some(),
                 "Uncordon the nodes in flight and withdraw the spares?",
             ),
+            Goal::RollBack if !plan.rolls_back() => return Ok(None),
+            _ if plan.rolls_back() => (true, "Roll these nodes back?"),
             _ if plan.pools.iter().any(|pool| !pool.status.changes.is_empty()) => (true, "Make these changes?"),
             _ => (plan.has_work(), "Roll these nodes?"),
         };
         if !has_work && vacancy.is_ok() {
             return Ok(None);
         }
-        let purpose = if self.goal == Goal::Undo { "to abort it" } else { "with a changed file" };
+        let (_, purpose) = self.words();
         if let Err(holder) = &vacancy {
             terminal::tell(&terminal::plain(&format!(
                 "{holder} is running this rollout; this takes it over {purpose}"
@@ -115,19 +131,20 @@ impl Course {
         Ok(Some((setup, vacancy)))
     }
 
-    /// A live runner gives way to an abort or to a changed file, and to nothing else.
+    /// A live runner gives way to an abort, a rollback or a changed file, and to nothing else.
     async fn survey(self, setup: &mut Setup, live_runner: Option<&String>) -> Result<Plan, Exit> {
         if let Some(holder) = live_runner.filter(|_| self.goal == Goal::Roll)
             && !setup.runner.has_another_file().await?
         {
             return Err(RunError::Held { holder: holder.clone() }.into());
         }
-        setup.survey(self.goal == Goal::Roll).await
+        setup.survey(self.goal != Goal::Undo).await
     }
 
     fn show(self, plan: &Plan, format: Format) {
         let text = match self.goal {
             Goal::Undo => view::unfinished(plan),
+            Goal::RollBack => view::rollback(plan),
             _ => view::plan(plan, |plugin| plugin.source.is_some()),
         };
         if format == Format::Json {
@@ -142,17 +159,30 @@ impl Course {
     }
 
     fn judge(self, pools: &[PoolStatus]) -> Result<(), Exit> {
-        let failures =
-            pools.iter().flat_map(|pool| pool.failures.iter().map(|failure| (Some(pool.name.as_str()), failure)));
-        match (Exit::failures(failures), pools.iter().find(|pool| pool.phase == Phase::Stopped)) {
+        let in_phase = |phase: Phase| pools.iter().filter(move |pool| pool.phase == phase);
+        let rolled_back = in_phase(Phase::RolledBack).map(|pool| pool.name.as_str()).collect_vec();
+        // A rollback that was asked for has not failed, whatever called for it first.
+        let failed = pools.iter().filter(|pool| self.goal == Goal::Roll || pool.phase != Phase::RolledBack);
+        let failures = failed.flat_map(|pool| pool.failures.iter().map(|failure| (Some(pool.name.as_str()), failure)));
+        let mut exit = Exit::failures(failures);
+        if self.goal == Goal::Roll && !rolled_back.is_empty() {
+            let turn = |code| {
+                Exit::new(code, format!("rolled back: pool {}", rolled_back.join(", pool ")))
+                    .advise("apply a mended template or target; the same one is tried again only with --retry")
+            };
+            exit = Some(exit.map_or_else(|| turn(Code::Failed), |exit| exit.and(turn(Code::Stopped))));
+        }
+        match (exit, in_phase(Phase::Stopped).next()) {
             (Some(exit), _) if pools.iter().any(PoolStatus::has_temporary_changes) => Err(exit.and(
                 Exit::new(Code::Stopped, "cordons, spare nodes and holds are left as they stand").advise(WAYS_ON),
             )),
             (Some(exit), _) => Err(exit),
             (None, Some(_)) if self.max_duration.is_some() => Err(Exit::stopped("stopped at --max-duration")),
-            (None, Some(pool)) => Err(Exit::new(Code::Failed, format!("pool {} was left outdated", pool.name))
-                .advise("an earlier pool has to be finished first; `noderoll plan` shows what is left")),
-            (None, None) => Ok(()),
+            (None, Some(pool)) if self.goal != Goal::RollBack => {
+                Err(Exit::new(Code::Failed, format!("pool {} was left outdated", pool.name))
+                    .advise("an earlier pool has to be finished first; `noderoll plan` shows what is left"))
+            }
+            (None, _) => Ok(()),
         }
     }
 }

@@ -1,20 +1,21 @@
-use std::{path::PathBuf, thread, time::Duration};
+use std::{future::ready, path::PathBuf, sync::Arc, thread, time::Duration};
 
-use tokio::time::{Instant, sleep};
+use clap::ValueEnum;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     apply::Course,
     exit::Exit,
     report,
-    setup::{Setup, Wiring},
+    setup::Wiring,
     terminal::{self, Format},
 };
 use crate::{
     egress::Egress,
     model::Timestamp,
     planner::Intent,
-    runner::{Clock, Fence},
-    sim::demo,
+    runner::{Clock, Fence, Helm},
+    sim::{Link, Sim, demo::Scenario},
     spec::{File, PRACTICE_CLOUD},
 };
 
@@ -22,6 +23,9 @@ const FRAME: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// What goes wrong
+    #[arg(long, value_name = "NAME", default_value = "healthy")]
+    scenario: Scenario,
     /// Roll by a file of your own; its providers reach the groups master, general and memory at the endpoint `sim`
     #[arg(short, long, value_name = "FILE")]
     file: Option<PathBuf>,
@@ -38,9 +42,9 @@ pub struct Args {
 
 /// The real plugins and loop, on a clock that is moved on by hand.
 pub async fn run(args: Args) -> Result<(), Exit> {
-    let mut helm = None;
-    let setup = async { set_up(&args).await.inspect(|setup| helm = Some(setup.runner.helm().clone())) };
-    let outcome = Course { is_confirmed: true, ..Course::default() }.follow(setup).await;
+    let clock = Clock::Virtual { origin: Timestamp::now(), started: Instant::now() };
+    let (sim, mut helm) = (args.scenario.stage(clock), None);
+    let outcome = play(&args, &sim, &mut helm).await;
     let reported = match helm.filter(|_| args.report.is_some()) {
         Some(helm) => report::write(&helm, args.report).await,
         None => Ok(()),
@@ -48,16 +52,51 @@ pub async fn run(args: Args) -> Result<(), Exit> {
     Exit::announce(outcome.and(reported), args.output)
 }
 
-async fn set_up(args: &Args) -> Result<Setup, Exit> {
-    let (file, origin) = match &args.file {
-        Some(path) => (File::read(path)?, path.display().to_string()),
-        None => (File::parse("the demo's file", demo::FILE, ".")?, format!("this file:\n\n{}", demo::FILE)),
+async fn play(args: &Args, sim: &Sim, helm: &mut Option<Helm>) -> Result<(), Exit> {
+    let (course, file) = (Course { is_confirmed: true, ..Course::default() }, read(args)?);
+    // Plugins are loaded while the clock is still real.
+    let last = wire(&file, sim).await?;
+    let doomed = match args.scenario.crash() {
+        Some(lifetime) => Some((lifetime, wire(&file, sim).await?)),
+        None => None,
+    };
+    introduce(args);
+    tokio::time::pause();
+    tokio::spawn(pace(args.speed));
+    *helm = Some(Helm { cluster: last.1.clone(), rollout: file.rollout.metadata.name.clone() });
+    let run = |(wiring, link): (Wiring, Arc<Link>)| {
+        course.follow(ready(Ok(wiring.into_setup(file.clone(), Intent::default(), link, args.output))))
+    };
+    if let Some((lifetime, first)) = doomed {
+        if let Ok(outcome) = timeout(lifetime, run(first)).await {
+            return outcome;
+        }
+        terminal::tell("\nThe runner has been killed. Another is started with the same file.\n");
+    }
+    run(last).await
+}
+
+fn read(args: &Args) -> Result<File, Exit> {
+    let file = match &args.file {
+        Some(path) => File::read(path)?,
+        None => File::parse("the demo's file", args.scenario.file(), ".")?,
     };
     file.require_pools()?;
-    let clock = Clock::Virtual { origin: Timestamp::now(), started: Instant::now() };
-    let (link, fence) = (demo::start(clock), Fence::closed(clock));
+    Ok(file)
+}
+
+fn introduce(args: &Args) {
+    let origin =
+        args.file.as_ref().map_or(format!("this file:\n\n{}", args.scenario.file()), |it| it.display().to_string());
+    terminal::tell(&format!("Rolling an embedded cluster at {} times real speed, by {origin}", args.speed));
+    let plot = args.scenario.to_possible_value().filter(|_| args.scenario != Scenario::Healthy);
+    plot.iter().filter_map(|value| value.get_help()).for_each(|help| terminal::tell(&format!("{help}.\n")));
+}
+
+async fn wire(file: &File, sim: &Sim) -> Result<(Wiring, Arc<Link>), Exit> {
+    let (link, fence) = (Arc::new(Link::new(sim)), Fence::closed(sim.clock));
     let egress = Egress::new(&file.rollout.spec.endpoints, fence.clone()).with_transport(PRACTICE_CLOUD, link.clone());
-    let wiring = Wiring::new(&file, egress, clock, fence).await?;
+    let wiring = Wiring::new(file, egress, sim.clock, fence).await?;
     // A real cloud would lose real machines for what is done to these nodes.
     if let Some((access, endpoint)) = wiring.bound.real_endpoints().next() {
         let message =
@@ -65,10 +104,7 @@ async fn set_up(args: &Args) -> Result<Setup, Exit> {
         let hint = "leave the plugin out of this file, and try it with `noderoll plugin test`".to_owned();
         return Err(file.error_at(&format!("{}.plugin", access.field), message, Some(hint)).into());
     }
-    terminal::tell(&format!("Rolling an embedded cluster at {} times real speed, by {origin}", args.speed));
-    tokio::time::pause();
-    tokio::spawn(pace(args.speed));
-    Ok(wiring.into_setup(file, Intent::default(), link, args.output))
+    Ok((wiring, link))
 }
 
 /// A paused clock jumps ahead whenever nothing is left to do. This holds it back to a watchable speed.

@@ -153,6 +153,9 @@ impl From<RunError> for Exit {
             RunError::NoNamespace(_) => {
                 Self::new(Code::BadInput, error).advise("create it, or name another with --state-namespace")
             }
+            RunError::NoWayBack { .. } => Self::new(Code::Failed, error).advise(
+                "`noderoll abort` gives up a rollback that has begun; then apply the earlier template or target",
+            ),
             RunError::Interrupted => Self::stopped(error),
             RunError::CutOff { .. } | RunError::Overtaken => {
                 Self::new(Code::Failed, error).advise("run it again to go on")

@@ -9,6 +9,7 @@ mod exit;
 mod plan;
 mod plugin;
 mod report;
+mod rollback;
 mod schema;
 mod setup;
 mod status;
@@ -58,6 +59,8 @@ enum Command {
     Resume(steer::ResumeArgs),
     /// Stop a rollout, running or not, and undo its temporary changes; replaced nodes stay replaced
     Abort(abort::Args),
+    /// Go back to what the pools were before the latest rollout, running or not
+    Rollback(rollback::Args),
     /// Write a page with the timeline and the capacity of the latest rollout
     Report(report::Args),
     /// Cordon nodes and evict their pods, as `kubectl drain` does
@@ -82,6 +85,7 @@ pub fn main() -> ExitCode {
         Command::Pause(args) => block_on(steer::pause(args)),
         Command::Resume(args) => block_on(steer::resume(args)),
         Command::Abort(args) => block_on(abort::run(args)),
+        Command::Rollback(args) => block_on(rollback::run(args)),
         Command::Report(args) => block_on(report::run(args)),
         Command::Drain(args) => block_on(drain::run(args)),
         Command::Plugin(command) => plugin::run(command),

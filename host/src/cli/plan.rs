@@ -14,12 +14,15 @@ pub struct Args {
     /// Plan as `apply --force` would
     #[arg(long)]
     force: bool,
+    /// Plan as `apply --retry` would
+    #[arg(long)]
+    retry: bool,
     #[command(flatten)]
     target: Target,
 }
 
 pub async fn run(args: Args) -> Result<(), Exit> {
-    let intent = Intent { force: args.force, ..Intent::default() };
+    let intent = Intent { force: args.force, retry: args.retry, ..Intent::default() };
     let plan = args.target.set_up(args.target.place.read()?, intent).await?.survey(true).await?;
     match args.target.output {
         Format::Text => terminal::print(&view::plan(&plan, |_| true)),

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     model::{
         Change, ClusterName, Node, NodeEvent, NodePatch, ObjectRef, Orders, Permission, Pod, RESTARTED_AT, Refusal,
-        Story, Timestamp,
+        SavedTargets, Story, Timestamp,
     },
     runner::{Cluster, ClusterResult, Lease, PodRemoval, Versioned},
     spec::printable,
@@ -152,6 +152,19 @@ impl Cluster for Kube {
 
     async fn write_orders(&self, rollout: &str, orders: &Orders, version: Option<&str>) -> ClusterResult<String> {
         self.put_orders(rollout, orders, version).await
+    }
+
+    async fn read_targets(&self, rollout: &str) -> ClusterResult<Option<Versioned<SavedTargets>>> {
+        self.get_targets(rollout).await
+    }
+
+    async fn write_targets(
+        &self,
+        rollout: &str,
+        targets: &SavedTargets,
+        version: Option<&str>,
+    ) -> ClusterResult<String> {
+        self.put_targets(rollout, targets, version).await
     }
 
     async fn read_story(&self, rollout: &str) -> ClusterResult<Option<Story>> {

@@ -10,6 +10,7 @@ mod objects;
 mod orders;
 mod refusal;
 mod store;
+mod targets;
 mod telling;
 #[cfg(test)]
 mod tests;

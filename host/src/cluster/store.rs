@@ -27,6 +27,7 @@ pub(super) struct Shelf {
 }
 
 pub(super) const CONFIG_MAPS: Shelf = Shelf { api: "api/v1", resource: "configmaps", time_limit: TIME_LIMIT };
+pub(super) const SECRETS: Shelf = Shelf { resource: "secrets", ..CONFIG_MAPS };
 /// Short, so that a renewal that hangs leaves time for another before the Lease runs out.
 const LEASES: Shelf =
     Shelf { api: "apis/coordination.k8s.io/v1", resource: "leases", time_limit: Duration::from_secs(3) };

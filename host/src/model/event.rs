@@ -27,6 +27,8 @@ pub enum Happening {
     Started { outdated: u32, size: u32 },
     #[display("resumed, with {outdated} of {size} outdated")]
     Resumed { outdated: u32, size: u32 },
+    #[display("rolling back, with {outdated} of {size} to go")]
+    RollingBack { outdated: u32, size: u32 },
     #[display("holding the bounds and automation of group {group}")]
     Held { group: GroupId },
     #[display("restored the bounds and automation of group {group}")]
@@ -108,6 +110,8 @@ pub enum Notice {
     VolumesAttached,
     HookFailed,
     TimeUp,
+    ZonesUneven,
+    RollbackUnavailable,
 }
 
 impl Happening {
@@ -117,6 +121,7 @@ impl Happening {
             self,
             Self::Started { .. }
                 | Self::Resumed { .. }
+                | Self::RollingBack { .. }
                 | Self::CanaryPassed
                 | Self::Soaking { .. }
                 | Self::StepPassed { .. }

@@ -21,6 +21,7 @@ mod status;
 mod story;
 mod task;
 mod wait;
+mod way_back;
 mod workload;
 
 pub use access::*;
@@ -44,4 +45,5 @@ pub use status::*;
 pub use story::*;
 pub use task::*;
 pub use wait::*;
+pub use way_back::*;
 pub use workload::*;

@@ -37,6 +37,8 @@ pub struct PoolPlan {
     pub canary: u32,
     /// An earlier run began it, and left something to finish or undo.
     pub unfinished: bool,
+    /// Its nodes are measured against the earlier target, and not the file's.
+    pub rolls_back: bool,
     pub last_result: Option<PoolResult>,
     /// As things stand. The zones that new nodes land in may change it.
     pub order: Vec<PlannedNode>,
@@ -82,6 +84,10 @@ impl Plan {
         let rolled =
             groups.filter(|(pool, group)| pool.unfinished || group.outdated > 0 || !pool.status.changes.is_empty());
         rolled.map(|(pool, group)| ((pool.status.name.clone(), group.id.clone()), group.template.clone())).collect()
+    }
+
+    pub fn rolls_back(&self) -> bool {
+        self.pools.iter().any(|pool| pool.rolls_back)
     }
 
     pub fn has_work(&self) -> bool {

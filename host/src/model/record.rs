@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bounds, Ending, Failure, GroupId, InstanceId, ObjectRef, Operation, Timestamp};
+use super::{Bounds, Ending, Failure, GroupId, InstanceId, ObjectRef, Operation, Timestamp, WayBack};
 use crate::spec::PoolStep;
 
 const FORMAT: u32 = 1;
@@ -32,6 +32,11 @@ pub struct Record {
     /// How far each pool has come through its steps. It outlasts a run that stops early.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub steps: BTreeMap<PoolName, Advance>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub ways_back: BTreeMap<PoolName, WayBack>,
+    /// The latest rollout is not over, so a pool that begins now is part of it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_open: bool,
     /// How each pool's last rollout ended.
     pub results: BTreeMap<PoolName, PoolResult>,
     /// The last known write to a cloud. The next runner's first listings may not show it yet.
@@ -52,6 +57,8 @@ pub struct PoolRecord {
     pub veterans: Cohort,
     /// No other rollout was found to hold these groups.
     pub claimed: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_rolling_back: bool,
     pub canary_passed: bool,
     /// How many nodes have been updated in place to the present target.
     pub updated: u32,
@@ -62,6 +69,8 @@ pub struct PoolRecord {
     /// Setting the bounds for good, once the holds are released.
     pub bounding: Option<Operation>,
     pub retiring: BTreeMap<InstanceId, Retirement>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evening: Option<Evening>,
     /// Nodes that could not be drained under `onTimeout: skip`, and changes that could not be undone.
     pub set_aside: BTreeMap<InstanceId, Failure>,
     /// By `POINT/INSTANCE/INDEX`.
@@ -104,12 +113,22 @@ pub struct GroupRecord {
     /// This rollout made it.
     pub is_new: bool,
     pub update: Option<Operation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub updated_at: Option<Timestamp>,
     pub deletion: Option<Operation>,
     /// New instances that someone has labelled to be left out, and that are no spares any more.
     pub left_out: BTreeSet<InstanceId>,
     pub resize: Option<Resize>,
     pub grown_at: Option<Timestamp>,
     pub hold: Option<Hold>,
+}
+
+/// The latest node that was chosen to be replaced for its zone alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evening {
+    pub instance: InstanceId,
+    /// The sum of the squares of the zones' counts, at that time.
+    pub unevenness: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -246,7 +265,8 @@ pub enum RecordError {
 impl Default for Record {
     fn default() -> Self {
         let (written_by, revision, file_digest, pools, forced, steps, results, wrote_at) = Default::default();
-        Self { format: FORMAT, written_by, revision, file_digest, pools, forced, steps, results, wrote_at }
+        let (format, ways_back, is_open) = (FORMAT, BTreeMap::new(), false);
+        Self { format, written_by, revision, file_digest, pools, forced, steps, ways_back, is_open, results, wrote_at }
     }
 }
 

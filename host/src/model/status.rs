@@ -64,8 +64,10 @@ pub enum Phase {
     Paused,
     Stopping,
     Undoing,
+    RollingBack,
     Finishing,
     UpToDate,
+    RolledBack,
     Stopped,
     Aborted,
     Failed,
@@ -128,6 +130,10 @@ pub enum Step {
 #[serde(tag = "result", rename_all = "kebab-case")]
 pub enum Ending {
     UpToDate,
+    /// With the failure that called for it, unless a person did.
+    RolledBack {
+        cause: Option<Failure>,
+    },
     /// Early and safely: running again goes on.
     Stopped,
     Aborted,
@@ -185,10 +191,27 @@ impl fmt::Display for Failure {
     }
 }
 
+impl Phase {
+    pub fn has_ended(self) -> bool {
+        self.is_conclusive() || matches!(self, Self::Stopped | Self::Failed)
+    }
+
+    /// Nothing is left for a later run to go on with.
+    pub fn is_conclusive(self) -> bool {
+        matches!(self, Self::UpToDate | Self::RolledBack | Self::Aborted)
+    }
+}
+
 impl Ending {
+    /// The pool has got to where it was going, be that forward or back.
+    pub fn has_arrived(&self) -> bool {
+        matches!(self, Self::UpToDate | Self::RolledBack { .. })
+    }
+
     pub fn phase(&self) -> Phase {
         match self {
             Self::UpToDate => Phase::UpToDate,
+            Self::RolledBack { .. } => Phase::RolledBack,
             Self::Stopped => Phase::Stopped,
             Self::Aborted => Phase::Aborted,
             Self::Failed { .. } => Phase::Failed,
@@ -198,6 +221,7 @@ impl Ending {
     pub fn failures(&self) -> &[Failure] {
         match self {
             Self::Failed { failures } => failures,
+            Self::RolledBack { cause } => cause.as_slice(),
             _ => &[],
         }
     }

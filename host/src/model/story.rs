@@ -25,7 +25,7 @@ pub type Millis = u64;
 pub struct Story {
     pub began: Timestamp,
     pub length: Millis,
-    /// Every pool has ended up to date or aborted, so the next run begins another story.
+    /// Every pool has ended up to date, rolled back or aborted, so the next run begins another story.
     pub is_over: bool,
     pub pools: BTreeMap<PoolName, PoolStory>,
     /// By what held the rollout up, such as `budget shop/web`.
@@ -112,14 +112,17 @@ impl Story {
             pool.phase = status.phase;
             pool.sample(now, status, MOST_SAMPLES / pools.len());
         }
-        self.is_over = self.pools.values().all(|pool| matches!(pool.phase, Phase::UpToDate | Phase::Aborted));
+        // A rollback also ends the rollout of the pools that it has stopped.
+        let has_rolled_back = self.pools.values().any(|pool| pool.phase == Phase::RolledBack);
+        self.is_over =
+            self.pools.values().all(|it| it.phase.is_conclusive() || (has_rolled_back && it.phase == Phase::Stopped));
         self.last = Some((now, pools));
     }
 
     /// At the pace of its nodes so far, and with its soaks. It does not count waits for a person or for other pools.
     pub fn time_left(&self, status: &PoolStatus) -> Option<Duration> {
         let pool = self.pools.get(&status.name)?;
-        let is_going = matches!(status.phase, Phase::Rolling | Phase::Soaking);
+        let is_going = matches!(status.phase, Phase::Rolling | Phase::RollingBack | Phase::Soaking);
         let per_node = pool.worked.checked_div((pool.removed + pool.updated).into()).filter(|_| is_going)?;
         let under_way = pool.working.saturating_sub(pool.worked).min(per_node);
         let left = per_node.saturating_mul(status.outdated.into()).saturating_sub(under_way);

@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     CloudWrite, ClusterError, Context, Fault, Finding, GroupId, HookEvent, HookPoint, Inventory, Node, NodePatch,
-    ObjectRef, Operation, Permission, PluginError, Pod, Progress, Refusal, Ruling, Timestamp, Uid, Verdict,
+    ObjectRef, Operation, Permission, PluginError, Pod, Progress, Recollection, Refusal, Ruling, Timestamp, Uid,
+    Verdict,
 };
 
 /// At most one task runs at a time for each subject and verb.
@@ -24,6 +25,10 @@ pub enum Action {
     },
     Preflight {
         pool: usize,
+    },
+    Recall {
+        pool: usize,
+        what: Recollection,
     },
     Cloud {
         pool: usize,
@@ -88,6 +93,7 @@ pub enum Action {
 pub enum Verb {
     List,
     Preflight,
+    Recall,
     Resize,
     Remove,
     SetServing,
@@ -122,6 +128,8 @@ pub enum Reply {
     Done,
     Inventory(Inventory),
     Findings(Vec<Finding>),
+    /// Why an earlier target cannot be known, if one cannot.
+    Unknown(Option<String>),
     Progress(Progress),
     /// One for each plugin asked, in order.
     Verdicts(Vec<Result<Verdict, PluginError>>),
@@ -153,6 +161,7 @@ impl Action {
         match self {
             Self::List { .. } => Verb::List,
             Self::Preflight { .. } => Verb::Preflight,
+            Self::Recall { .. } => Verb::Recall,
             Self::Cloud { write, .. } => write.verb(),
             Self::Check { .. } => Verb::Check,
             Self::Rank { .. } => Verb::Rank,
@@ -183,6 +192,7 @@ impl Action {
         matches!(
             self,
             Self::Cloud { .. }
+                | Self::Recall { what: Recollection { is_kept: true, .. }, .. }
                 | Self::Hook { .. }
                 | Self::Mark(_)
                 | Self::DeleteNode(_)

@@ -41,6 +41,8 @@ pub(super) struct PoolMemory {
     pub own_operations: HashSet<Uuid>,
     /// The policies have let some node of the pool start.
     pub was_admitted: bool,
+    /// This runner has looked for the way back.
+    pub has_recalled: bool,
     /// The retirements that this runner chose.
     pub chosen: BTreeSet<InstanceId>,
     /// The groups that have been updated, and whose listing has yet to show it.
@@ -82,6 +84,7 @@ pub(super) enum Timer {
     Kubelet,
     Drain,
     Force,
+    Unready,
     Volumes,
     VolumesGivenUp,
     Missing,

@@ -10,13 +10,14 @@ mod errand;
 mod memory;
 mod overlap;
 mod pool;
+mod rollback;
 mod roster;
 mod static_pods;
 mod survey;
 mod turn;
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     time::Duration,
 };
 
@@ -38,6 +39,10 @@ pub struct Intent {
     /// The pools in scope. Empty: all.
     pub pools: Vec<String>,
     pub force: bool,
+    /// Also roll to a target that has been rolled back.
+    pub retry: bool,
+    /// The pools that this run rolls back. `Intent::beside` works them out.
+    pub returning: BTreeSet<PoolName>,
     /// The groups that the plan showed as having work, with their templates. No other is rolled.
     pub agreed: Option<BTreeMap<(PoolName, GroupId), String>>,
     /// The node that the runner itself is on.
@@ -59,6 +64,8 @@ pub enum Goal {
     WindDown,
     /// Undo all that is temporary.
     Undo,
+    /// Go back to what the pools were before the latest rollout.
+    RollBack,
 }
 
 #[derive(Clone, Copy)]
@@ -108,6 +115,7 @@ pub fn decide(at: Situation<'_>, record: &mut Record, memory: &mut Memory) -> De
         }
     }
     tidy_forced(at, record);
+    rollback::close_if_over(at, &decision, record);
     decision
 }
 

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use super::{Memory, Situation, pool, static_pods};
 use crate::{
     model::{
-        Cohort, Group, Instance, InstanceContext, InstanceState, Listing, Moment, Node, NodeEntry, PoolName, Record,
-        Stage, Timestamp, declared_name,
+        Cohort, Group, GroupId, Instance, InstanceContext, InstanceState, Leg, Listing, Moment, Node, NodeEntry,
+        PoolName, Record, Stage, Timestamp, declared_name,
     },
     spec::{Pool, Role, Strategy},
 };
@@ -26,8 +26,11 @@ pub struct Target<'a> {
     /// Absent until the provider has answered.
     pub listing: Option<&'a Listing>,
     pub groups: Vec<&'a Group>,
-    /// Under `swap`, the group that bears the target's stamp.
+    /// Under `swap`, the group that bears the target's stamp, or the one to go back to.
     pub heir: Option<&'a Group>,
+    pub is_returning: bool,
+    /// While it is rolled back, the groups that it had before.
+    pub earlier: Vec<GroupId>,
     pub members: Vec<Member<'a>>,
     by_instance: HashMap<&'a str, usize>,
 }
@@ -45,6 +48,8 @@ pub struct Member<'a> {
     /// It was there before the pool's rollout began.
     pub is_veteran: bool,
     pub is_left_out: bool,
+    /// It had failed validation when its rollback began.
+    pub is_unfit: bool,
     /// No instance of its group has a Node here, so they may be serving another cluster.
     pub is_stranger: bool,
 }
@@ -55,13 +60,26 @@ pub fn targets<'a>(at: Situation<'a>, record: &Record, memory: &Memory) -> Vec<T
     for (index, spec) in at.rollout.spec.pools.iter().enumerate() {
         let listing = at.seen.listings.get(&index);
         for (name, groups) in split(spec, listing, record, memory) {
-            let chosen =
-                |it: &String| *it == name || *it == spec.name || (listing.is_none() && declared_name(it) == name);
-            let in_scope = at.intent.pools.is_empty() || at.intent.pools.iter().any(chosen);
+            let is_unsplit = |chosen: &String| listing.is_none() && declared_name(chosen) == name;
+            let in_scope = at.intent.covers(&name) || at.intent.pools.iter().any(is_unsplit);
             if in_scope || spec.role == Role::ControlPlane {
                 let (members, by_instance) = Default::default();
-                let heir = listing.filter(|_| spec.rolls_by(Strategy::Swap)).and_then(heir);
-                let mut target = Target { name, index, spec, in_scope, listing, groups, heir, members, by_instance };
+                let way = record.ways_back.get(&name).filter(|_| at.intent.returning.contains(&name));
+                let (is_returning, earlier) = (way.is_some(), way.map(|way| way.groups.clone()).unwrap_or_default());
+                let heir = listing.filter(|_| spec.rolls_by(Strategy::Swap)).and_then(|it| heir(it, &earlier));
+                let mut target = Target {
+                    name,
+                    index,
+                    spec,
+                    in_scope,
+                    listing,
+                    groups,
+                    heir,
+                    is_returning,
+                    earlier,
+                    members,
+                    by_instance,
+                };
                 target.enrol(at, record, memory);
                 target.mind_static_pods(at);
                 targets.push(target);
@@ -72,9 +90,10 @@ pub fn targets<'a>(at: Situation<'a>, record: &Record, memory: &Memory) -> Vec<T
     targets
 }
 
-fn heir(listing: &Listing) -> Option<&Group> {
+fn heir<'a>(listing: &'a Listing, earlier: &[GroupId]) -> Option<&'a Group> {
+    let earlier = earlier.iter().find_map(|id| listing.groups.iter().find(|group| group.id == *id));
     let stamped = listing.groups.iter().filter(|group| group.stamp.is_some() && group.stamp == listing.revision);
-    stamped.min_by_key(|group| &group.id)
+    earlier.or(stamped.min_by_key(|group| &group.id))
 }
 
 fn split<'a>(
@@ -89,7 +108,8 @@ fn split<'a>(
     }
     let name_of = |group: &Group| format!("{}/{}", spec.name, group.id);
     // A group that is no longer listed may still have things to undo, or a result to report.
-    let known = record.pools.keys().chain(memory.pools.keys());
+    let returning = record.ways_back.iter().filter(|(_, way)| way.leg == Leg::Returning).map(|(name, _)| name);
+    let known = record.pools.keys().chain(memory.pools.keys()).chain(returning);
     let known = known.filter(|name| **name != spec.name && declared_name(name) == spec.name).cloned();
     let names: BTreeSet<PoolName> = groups().map(name_of).chain(known).collect();
     let own = |name: &str| groups().filter(|group| name.get(spec.name.len() + 1..) == Some(&group.id)).collect();
@@ -99,7 +119,10 @@ fn split<'a>(
 impl<'a> Target<'a> {
     fn enrol(&mut self, at: Situation<'a>, record: &Record, memory: &Memory) {
         let veterans = record.pools.get(&self.name).map(|pool| &pool.veterans);
-        let forced = record.forced.get(&self.name).filter(|forced| !forced.done).map(|forced| &forced.cohort);
+        let forced = record.forced.get(&self.name).filter(|forced| !forced.done && !self.is_returning);
+        let forced = forced.map(|forced| &forced.cohort);
+        let unfit = record.ways_back.get(&self.name).filter(|_| self.is_returning).map(|way| &way.unfit);
+        let evening = record.pools.get(&self.name).and_then(|pool| pool.evening.as_ref());
         let adopted_at = memory.pools.get(&self.name).and_then(|pool| pool.adopted_at);
         let has_node = |group: &&&Group| group.instances.iter().any(|it| at.seen.cluster.node_of(&it.node).is_some());
         let is_entered =
@@ -120,6 +143,9 @@ impl<'a> Target<'a> {
                 _ if self.spec.absent => Some("the pool is absent"),
                 None if self.is_source(group) => Some("its group is being swapped"),
                 None if forced.is_some_and(is_in) && !is_updated => Some("--force"),
+                None if evening.is_some_and(|it| it.instance == instance.id) => {
+                    Some("its zone has more than its share")
+                }
                 outdated => outdated,
             };
             self.by_instance.insert(&instance.id, self.members.len());
@@ -131,6 +157,7 @@ impl<'a> Target<'a> {
                 lacking_pod: None,
                 outdated,
                 is_veteran: veterans.is_none_or(is_in) || is_undated,
+                is_unfit: outdated.is_some() && unfit.is_some_and(|unfit| unfit.contains(&instance.id)),
                 is_stranger: !known.contains(&*group.id),
                 is_left_out: entry.is_some_and(|entry| entry.node.metadata.labels.contains_key(SKIP_LABEL)),
             });
@@ -161,7 +188,8 @@ impl<'a> Target<'a> {
 
     /// Whether the group is to be emptied and deleted.
     pub fn is_source(&self, group: &Group) -> bool {
-        self.spec.absent || (self.spec.rolls_by(Strategy::Swap) && self.heir.is_none_or(|heir| heir.id != group.id))
+        let stays = self.heir.is_some_and(|heir| heir.id == group.id) || self.earlier.contains(&group.id);
+        self.spec.absent || (self.spec.rolls_by(Strategy::Swap) && !stays)
     }
 
     pub fn is_to_be_emptied(&self) -> bool {
@@ -245,7 +273,8 @@ impl<'a> Member<'a> {
     pub fn is_serving(&self) -> bool {
         let is_doomed =
             |node: &Node| node.spec.taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler");
-        self.is_ready() && self.entry.is_some_and(|entry| !entry.node.spec.unschedulable && !is_doomed(&entry.node))
+        let is_open = self.entry.is_some_and(|entry| !entry.node.spec.unschedulable && !is_doomed(&entry.node));
+        self.is_ready() && is_open && !self.is_unfit
     }
 
     pub fn context(&self) -> InstanceContext {

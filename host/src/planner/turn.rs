@@ -1,6 +1,6 @@
 //! The order among pools: the control plane first, one pool at a time, then the workers side by side,
 //! as far as `after` lets them.
-//! Absent pools go last, since their pods may need the others.
+//! Absent pools go last, since their pods may need the others. A rollback takes the workers first.
 
 use super::{
     Goal, Memory, Situation,
@@ -47,7 +47,16 @@ pub fn of(
         others().filter(|other| is_successor(other.spec) || at.rollout.spec.comes_after(target.spec, &other.spec.name))
     };
 
+    let returning = |role: Role| others().filter(move |other| other.is_returning && other.spec.role == role);
+    // The workers wait for a healthy control plane, so a sick one cannot wait for them.
+    let is_sick = || {
+        all.iter().filter(|it| it.spec.role == Role::ControlPlane).flat_map(Target::counted).any(|it| !it.is_ready())
+    };
     let ahead = match target.spec.role {
+        Role::Worker if target.is_returning => control_plane().find(|pool| pool.listing.is_none()),
+        Role::ControlPlane if target.is_returning && !is_sick() && returning(Role::Worker).any(|it| is_open(&it)) => {
+            returning(Role::Worker).find(is_open)
+        }
         Role::Worker => control_plane().find(is_open).or_else(|| earlier().find(is_open)),
         Role::ControlPlane => {
             let open = || all.iter().filter(|pool| pool.spec.role == Role::ControlPlane).filter(is_open);
@@ -56,7 +65,7 @@ pub fn of(
         }
     };
     let is_unfinished = |pool: &Target<'_>| match memory.ending(&pool.name) {
-        Some(ending) => *ending != Ending::UpToDate,
+        Some(ending) => !ending.has_arrived(),
         None if pool.in_scope => false,
         None => is_begun(pool) || (target.spec.role == Role::Worker && pool.outdated().next().is_some()),
     };
@@ -80,11 +89,20 @@ pub fn of(
         target.spec.role == Role::Worker
             && other.spec.role == Role::Worker
             && (target.spec.absent || !other.spec.absent)
-            && !at.rollout.spec.comes_after(other.spec, &target.spec.name)
+            && (target.is_returning || !at.rollout.spec.comes_after(other.spec, &target.spec.name))
+    };
+
+    let is_called_off = match target.spec.role {
+        _ if !at.intent.is_rolling_back() => {
+            control_plane().chain(earlier()).any(is_unfinished) || others().any(has_suspect_template)
+        }
+        _ if !target.is_returning => true,
+        Role::Worker => returning(Role::ControlPlane).any(is_unfinished),
+        Role::ControlPlane => others().filter(|other| other.is_returning).any(is_unfinished),
     };
 
     Turn {
-        is_called_off: control_plane().chain(earlier()).any(is_unfinished) || others().any(has_suspect_template),
+        is_called_off,
         wait: ahead
             .map(wait_for)
             .or_else(|| pause(at))

@@ -1,5 +1,7 @@
 //! The loop's port to a cloud, answered by a plugin.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -14,7 +16,7 @@ use super::{
 };
 use crate::{
     egress::Licence,
-    model::{Bounds, CloudWrite, Fault, Finding, Inventory, Operation, Progress, revision_of},
+    model::{Aim, Bounds, CloudWrite, Fault, Finding, Inventory, Operation, Progress, revision_of},
     runner::{PluginResult, Provider},
     spec::Pool,
 };
@@ -23,7 +25,8 @@ use crate::{
 const MAX_RESOLUTION: usize = 1 << 20;
 
 pub struct BoundProvider {
-    guest: Guest,
+    guest: Arc<Guest>,
+    spec: Pool,
     written: provider::Pool,
     /// Once only, so that an alias which moves in mid-roll changes nothing.
     resolved: OnceCell<provider::Pool>,
@@ -46,15 +49,19 @@ pub fn settings(pool: &Pool) -> Value {
 
 impl BoundProvider {
     pub fn new(guest: Guest, rollout: &str, pool: &Pool) -> Self {
+        Self::owned_by(Arc::new(guest), format!("{rollout}/{}", pool.name), pool.clone())
+    }
+
+    fn owned_by(guest: Arc<Guest>, owner: String, pool: Pool) -> Self {
         let written = provider::Pool {
             name: pool.name.clone(),
-            owner: format!("{rollout}/{}", pool.name),
+            owner,
             config: pool.provider.config.to_string(),
             target: pool.wanted_target().map(Value::to_string),
             revision: None,
-            settings: settings(pool).to_string(),
+            settings: settings(&pool).to_string(),
         };
-        Self { guest, written, resolved: OnceCell::new() }
+        Self { guest, spec: pool, written, resolved: OnceCell::new() }
     }
 
     async fn pool(&self) -> PluginResult<&provider::Pool> {
@@ -76,6 +83,14 @@ impl BoundProvider {
         }
         let identity = serde_json::from_str(&identity).map_err(|_| broken("has an identity that is not JSON"))?;
         Ok(provider::Pool { target: Some(target), revision: Some(revision_of(&identity)), ..self.written.clone() })
+    }
+
+    fn read_target(&self, text: &str) -> PluginResult<Value> {
+        let target =
+            Some(text).filter(|text| text.len() <= MAX_RESOLUTION).and_then(|it| serde_json::from_str(it).ok());
+        target.ok_or_else(|| {
+            self.guest.broke_contract("it gave a target that is not JSON, or is larger than 1 MiB".into())
+        })
     }
 }
 
@@ -114,6 +129,25 @@ impl Provider for BoundProvider {
         });
         answer::progress(progress.await.map_err(|error| self.guest.sign(error))?)
             .map_err(|how| self.guest.broke_contract(how))
+    }
+
+    async fn template_of(&self, group: &str, instance: Option<&str>) -> PluginResult<Option<Value>> {
+        let pool = self.pool().await?;
+        let target = self.guest.call(Licence::Read, |mut store, component| async move {
+            let plugin = ProviderPlugin::new(&mut store, &component)?;
+            plugin.noderoll_plugin_provider().call_template_of(store, pool, group, instance).await
+        });
+        target.await.map_err(|error| self.guest.sign(error))?.map(|target| self.read_target(&target)).transpose()
+    }
+
+    async fn aim(&self) -> PluginResult<Option<Aim>> {
+        let target = self.pool().await?.target.as_deref().map(|target| self.read_target(target)).transpose()?;
+        Ok(target.map(|target| Aim { target, version: self.spec.version.clone() }))
+    }
+
+    fn aimed_at(&self, Aim { target, version }: &Aim) -> Arc<dyn Provider> {
+        let pool = Pool { target: Some(target.clone()), version: version.clone(), size: None, ..self.spec.clone() };
+        Arc::new(Self::owned_by(self.guest.clone(), self.written.owner.clone(), pool))
     }
 }
 

@@ -20,6 +20,8 @@ pub enum RunError {
     CutOff { limit: humantime::Duration, error: String },
     #[error("cannot use the record in the ConfigMap {place}: {error}")]
     Record { place: String, error: String },
+    #[error("pool {pool} cannot be rolled back, as the Secret {place} no longer holds its earlier target")]
+    NoWayBack { pool: String, place: String },
     #[error(transparent)]
     Cluster(#[from] ClusterError),
     #[error(transparent)]

@@ -4,6 +4,7 @@ mod chronicler;
 mod clock;
 mod drainer;
 mod error;
+mod heading;
 mod helm;
 mod journal;
 mod lease;
@@ -12,6 +13,8 @@ mod notifier;
 mod observer;
 mod perform;
 mod ports;
+mod recall;
+mod reverted;
 mod roll;
 
 use std::{task::Poll, time::Duration};
@@ -28,16 +31,17 @@ use tokio::time::{Instant, sleep, timeout};
 
 use self::{
     chronicler::Chronicler,
+    heading::Heading,
     journal::Journal,
     lease::Candidate,
     narrator::Narrator,
     notifier::Notifier,
     observer::Observer,
-    roll::{Loop, State},
+    roll::{End, Loop, State},
 };
 use crate::{
-    model::{Handover, Notice, Phase, Plan, PoolStatus, Story, Timestamp},
-    planner::{self, Inquiry, Intent, Questions, Situation},
+    model::{Handover, Notice, Plan, PoolStatus, Record, Story, Timestamp},
+    planner::{self, Goal, Inquiry, Intent, Questions, Situation},
     spec::Rollout,
 };
 
@@ -123,13 +127,14 @@ impl Runner {
     /// Where the rollout stands and, with `foresee`, what is in its way. It writes nothing.
     /// A later `roll` keeps to the groups and templates in this plan.
     pub async fn survey(&mut self, foresee: bool) -> Result<Plan, RunError> {
-        let record = self.open_journal().await?.record;
+        let mut record = self.open_journal().await?.record;
+        let Heading { rollout, intent, .. } = self.head(&self.intent.clone(), &mut record).await?;
         self.observer.seen.orders = self.observer.meanwhile(self.helm.orders()).await?;
         let inquiry = Inquiry { foresee, cluster: self.observer.reach.cluster.name() };
         loop {
             self.observer.open_eyes().await?;
             let (seen, now) = (&self.observer.seen, self.observer.now());
-            let at = Situation { rollout: &self.rollout, intent: &self.intent, seen, now };
+            let at = Situation { rollout: &rollout, intent: &intent, seen, now };
             let mut questions = Questions::default();
             if let Poll::Ready(plan) = planner::survey(at, &record, &inquiry, &mut questions) {
                 let mut plan = plan?;
@@ -180,10 +185,9 @@ impl Runner {
             // Without this write the next run would work the same out from what it finds.
             let _ = timeout(PARTING_LIMIT, journal.store()).await;
         }
-        let is_over = |pool: &PoolStatus| matches!(pool.phase, Phase::UpToDate | Phase::Aborted);
         if self.observer.seen.orders.pause.is_some()
             && self.intent.pools.is_empty()
-            && outcome.as_ref().is_ok_and(|pools| pools.iter().all(is_over))
+            && outcome.as_ref().is_ok_and(|pools| pools.iter().all(|pool| pool.phase.is_conclusive()))
         {
             // Or it would hold up the next rollout.
             let _ = timeout(PARTING_LIMIT, self.helm.amend(|orders| orders.pause = None)).await;
@@ -199,17 +203,21 @@ impl Runner {
         wind_down_at: Option<Timestamp>,
         narrator: &mut Narrator<'_>,
     ) -> Result<Vec<PoolStatus>, RunError> {
+        if self.intent.goal == Goal::RollBack {
+            self.observer.meanwhile(self.helm.amend(|orders| orders.pause = None)).await?;
+        }
         self.observer.orders = self.helm.follow();
         self.observer.seen.orders = self.observer.meanwhile(self.helm.orders()).await?;
+        let (mut asked, mut notifier, mut results) = (self.intent.clone(), Notifier::default(), Vec::new());
         loop {
-            // What was listed before the Lease was held may be another runner's past.
+            // What was listed before may be another runner's past, or be about another target.
             self.observer.forget_tasks();
             let journal = journal.insert(self.open_journal().await?);
+            let Heading { rollout, intent, .. } = self.head(&asked, &mut journal.record).await?;
             self.observer.open_eyes().await?;
-            let mut notifier = Notifier::default();
             let run = Loop {
-                rollout: &self.rollout,
-                intent: self.intent.clone(),
+                rollout: &rollout,
+                intent,
                 holder: &self.candidate.holder,
                 wind_down_at,
                 observer: &mut self.observer,
@@ -218,15 +226,29 @@ impl Runner {
                 notifier: &mut notifier,
                 state: State::default(),
             };
-            if let Some(pools) = run.run().await? {
-                notifier
-                    .finish()
-                    .await
-                    .into_iter()
-                    .for_each(|note| narrator.notice(self.observer.now(), Notice::HookFailed, note));
-                return Ok(pools);
+            match run.run().await? {
+                End::Reread => notifier.queued.clear(),
+                End::Turned(pools) => {
+                    let returning = asked.returning_in(&rollout, &journal.record);
+                    let is_over = |pool: &PoolStatus| pool.phase.has_ended() && !returning.contains(&pool.name);
+                    let (over, open): (Vec<_>, Vec<_>) = pools.into_iter().partition(is_over);
+                    (results, asked.pools) = (over, open.into_iter().map(|pool| pool.name).chain(returning).collect());
+                }
+                End::Done(pools) => {
+                    let notes = notifier.finish().await;
+                    notes.into_iter().for_each(|note| narrator.notice(self.observer.now(), Notice::HookFailed, note));
+                    return Ok([results, pools].concat());
+                }
             }
         }
+    }
+
+    /// From here on, tasks go to the providers that it calls for.
+    async fn head(&mut self, intent: &Intent, record: &mut Record) -> Result<Heading, RunError> {
+        let heading =
+            self.observer.meanwhile(Heading::of(&self.rollout, intent, &self.candidate.reach, record)).await?;
+        self.observer.reach = heading.reach.clone();
+        Ok(heading)
     }
 
     async fn open_journal(&mut self) -> Result<Journal, RunError> {

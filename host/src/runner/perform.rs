@@ -8,6 +8,7 @@ use super::{Clock, Cluster, Fence, PodRemoval, Policy, PoolPlugins};
 use crate::model::{Action, ClusterError, Context, Refusal, Reply, Trouble};
 
 /// All that a runner can reach.
+#[derive(Clone)]
 pub struct Reach {
     pub cluster: Arc<dyn Cluster>,
     /// By position in the file.
@@ -29,6 +30,7 @@ impl Reach {
         Ok(match action {
             Action::List { pool } => Reply::Inventory(self.pools[*pool].provider.list_groups().await?),
             Action::Preflight { pool } => Reply::Findings(self.pools[*pool].provider.preflight().await?),
+            Action::Recall { pool, what } => Reply::Unknown(self.recall(&*self.pools[*pool].provider, what).await?),
             Action::Cloud { pool, group, write, operation } => {
                 Reply::Progress(self.pools[*pool].provider.write(group, write, operation).await?)
             }

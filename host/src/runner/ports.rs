@@ -4,10 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
+use serde_json::Value;
 
 use crate::model::{
-    Change, CloudWrite, ClusterError, ClusterName, Context, Finding, HookEvent, HookPoint, Inventory, Node, NodeEvent,
-    NodePatch, ObjectRef, Operation, Orders, Permission, PluginError, Pod, Progress, Ruling, Story, Timestamp, Verdict,
+    Aim, Change, CloudWrite, ClusterError, ClusterName, Context, Finding, HookEvent, HookPoint, Inventory, Node,
+    NodeEvent, NodePatch, ObjectRef, Operation, Orders, Permission, PluginError, Pod, Progress, Ruling, SavedTargets,
+    Story, Timestamp, Verdict,
 };
 
 pub type ClusterResult<T> = Result<T, ClusterError>;
@@ -58,6 +60,15 @@ pub trait Cluster: Send + Sync {
     async fn read_orders(&self, rollout: &str) -> ClusterResult<Option<Versioned<Orders>>>;
     async fn write_orders(&self, rollout: &str, orders: &Orders, version: Option<&str>) -> ClusterResult<String>;
 
+    /// These two are about a Secret.
+    async fn read_targets(&self, rollout: &str) -> ClusterResult<Option<Versioned<SavedTargets>>>;
+    async fn write_targets(
+        &self,
+        rollout: &str,
+        targets: &SavedTargets,
+        version: Option<&str>,
+    ) -> ClusterResult<String>;
+
     /// The story is written without a precondition: only the Lease's holder does, and nothing rests on it.
     async fn read_story(&self, rollout: &str) -> ClusterResult<Option<Story>>;
     async fn write_story(&self, rollout: &str, story: &Story) -> ClusterResult<()>;
@@ -93,6 +104,12 @@ pub trait Provider: Send + Sync {
     async fn list_groups(&self) -> PluginResult<Inventory>;
     async fn preflight(&self) -> PluginResult<Vec<Finding>>;
     async fn write(&self, group: &str, write: &CloudWrite, operation: &Operation) -> PluginResult<Progress>;
+    async fn template_of(&self, group: &str, instance: Option<&str>) -> PluginResult<Option<Value>>;
+
+    /// The pool's target, as it has been pinned.
+    async fn aim(&self) -> PluginResult<Option<Aim>>;
+    /// The same plugin, pool and grants, with another target.
+    fn aimed_at(&self, aim: &Aim) -> Arc<dyn Provider>;
 }
 
 #[async_trait]

@@ -48,21 +48,25 @@ pub struct State {
     cut_off_since: Option<Timestamp>,
 }
 
-enum Step {
-    Sleep(Option<Timestamp>),
-    CutOff(String),
-    Done,
-    /// An earlier runner's last write has landed since the record was read.
+pub enum End {
+    Done(Vec<PoolStatus>),
+    /// The stored record now calls for a rollback.
+    Turned(Vec<PoolStatus>),
+    /// Nothing has been done, and an earlier runner's last write has landed since the record was read.
     Reread,
 }
 
+enum Step {
+    Sleep(Option<Timestamp>),
+    CutOff(String),
+    End(End),
+}
+
 impl Loop<'_, '_> {
-    /// Absent: nothing has been done, and the record has to be read again.
-    pub async fn run(mut self) -> Result<Option<Vec<PoolStatus>>, RunError> {
+    pub async fn run(mut self) -> Result<End, RunError> {
         loop {
             let (wake_at, wait) = match self.step().await? {
-                Step::Done => return Ok(Some(self.state.pools)),
-                Step::Reread => return Ok(None),
+                Step::End(end) => return Ok(end),
                 Step::Sleep(wake_at) => {
                     self.state.cut_off_since = None;
                     (wake_at, None)
@@ -92,11 +96,13 @@ impl Loop<'_, '_> {
             self.narrator.notice(now, Notice::TimeUp, "the time is up: finishing the nodes in flight".to_owned());
         }
 
-        let decision = self.decide(now);
+        // Once the record has turned, the file's target has no more say.
+        let decision = if self.has_turned() { Decision::default() } else { self.decide(now) };
+        let has_turned = self.has_turned();
         let will_act =
             !self.notifier.queued.is_empty() || decision.tasks.iter().any(|it| it.action.follows_the_record());
         self.state.store_by = self.journal.is_dirty().then(|| self.state.store_by.unwrap_or(now + STORE_WITHIN));
-        let is_due = self.state.store_by.is_some_and(|time| time <= now || will_act || decision.is_final);
+        let is_due = self.state.store_by.is_some_and(|time| time <= now || will_act || decision.is_final || has_turned);
         if is_due || (will_act && !self.journal.is_ours()) {
             let began = self.observer.now();
             match self.journal.store().await {
@@ -106,16 +112,22 @@ impl Loop<'_, '_> {
                     return Ok(Step::CutOff(format!("storing the record failed: {error}")));
                 }
                 Err(StoreError::Overtaken) if self.journal.is_ours() => return Err(RunError::Overtaken),
-                Err(StoreError::Overtaken) => return Ok(Step::Reread),
+                Err(StoreError::Overtaken) => return Ok(Step::End(End::Reread)),
             }
         }
         self.notifier.send(&self.observer.reach);
-        if decision.is_final {
-            return Ok(Step::Done);
+        if has_turned || decision.is_final {
+            let pools = std::mem::take(&mut self.state.pools);
+            return Ok(Step::End(if has_turned { End::Turned(pools) } else { End::Done(pools) }));
         }
         self.observer.start(decision.tasks);
         self.state.store_by.take_if(|_| !self.journal.is_dirty());
         Ok(Step::Sleep(decision.wake_at.into_iter().chain(self.state.store_by).min()))
+    }
+
+    fn has_turned(&self) -> bool {
+        let is_outbound = self.intent.goal != Goal::Undo && !self.intent.is_rolling_back();
+        is_outbound && !self.intent.returning_in(self.rollout, &self.journal.record).is_empty()
     }
 
     /// The planner sees to the pause itself.
@@ -144,7 +156,7 @@ impl Loop<'_, '_> {
             self.notifier.queued.append(&mut decision.notifications);
             let is_still = self.journal.record == before && decision.events.is_empty();
             rounds += 1;
-            if is_still || rounds == MOST_ROUNDS {
+            if is_still || rounds == MOST_ROUNDS || self.has_turned() {
                 decision.wake_at = if is_still { decision.wake_at } else { Some(now) };
                 self.state.pools = std::mem::take(&mut decision.pools);
                 self.narrator.audience.progress(&self.state.pools);

@@ -52,6 +52,8 @@ pub enum Flaw {
     NeverReady,
     /// Its Node is Ready for two seconds, and then never again.
     Relapses,
+    /// Likewise, for this long.
+    Decays(Duration),
 }
 
 #[derive(Clone, Debug)]
@@ -112,6 +114,17 @@ impl Image {
     }
 }
 
+impl Flaw {
+    /// For how long a Node with it is Ready, if it is only for a while.
+    pub fn lifetime(self) -> Option<Duration> {
+        match self {
+            Self::Relapses => Some(Duration::from_secs(2)),
+            Self::Decays(lifetime) => Some(lifetime),
+            Self::NeverJoins | Self::NeverReady => None,
+        }
+    }
+}
+
 impl Machine {
     pub fn is_alive(&self) -> bool {
         self.life < Life::Leaving
@@ -137,6 +150,12 @@ impl World {
     pub fn group_named(&self, name: &str) -> Result<usize, PluginError> {
         let found = self.groups.iter().position(|group| group.name == name && !group.is_deleted);
         found.ok_or_else(|| PluginError::new(Fault::NotFound, format!("there is no group {name}")))
+    }
+
+    /// With the flaw that it is known to have.
+    pub fn image_named(&self, name: &str) -> Image {
+        let mut known = self.groups.iter().map(|it| &it.image).chain(self.machines.iter().map(|it| &it.image));
+        known.find(|image| image.name == name).cloned().unwrap_or_else(|| Image::good(name))
     }
 
     pub(super) fn run_cloud(&mut self) {

@@ -2,10 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{App, AppKind, CloudGroup, Image, Link, Sim, World, cloud::Settings};
+use super::{App, AppKind, CloudGroup, Flaw, Image, Link, Sim, World, cloud::Settings};
 use crate::{model::Timestamp, runner::Clock};
 
-pub const FILE: &str = "\
+const FILE: &str = "\
 apiVersion: noderoll.dev/v1
 kind: Rollout
 metadata:
@@ -22,6 +22,67 @@ spec:
       provider: {plugin: sim, config: {groups: [memory]}}
       maxSurge: 50%
 ";
+
+const CAREFUL_FILE: &str = "\
+apiVersion: noderoll.dev/v1
+kind: Rollout
+metadata:
+  name: demo
+spec:
+  pools:
+    - name: general
+      provider: {plugin: sim, config: {groups: [general]}}
+      maxSurge: 2
+      onFailure: rollback
+      steps:
+        - {nodes: 1, soak: 2m}
+        - {nodes: 40%, soak: 30m}
+";
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// What goes wrong.
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Scenario {
+    /// Nothing goes wrong
+    #[default]
+    Healthy,
+    /// The new image turns unhealthy after six minutes, and is rolled back
+    BadImage,
+    /// After four minutes the database's budget allows no disruption, for eight minutes
+    BlockingBudget,
+    /// The runner is killed after five minutes, and another goes on from there
+    Crash,
+}
+
+impl Scenario {
+    pub fn file(self) -> &'static str {
+        if self == Self::BadImage { CAREFUL_FILE } else { FILE }
+    }
+
+    /// When the first runner dies.
+    pub fn crash(self) -> Option<Duration> {
+        (self == Self::Crash).then_some(5 * MINUTE)
+    }
+
+    pub fn stage(self, clock: Clock) -> Sim {
+        let mut world = world(clock.now());
+        match self {
+            Self::BadImage => world.groups.iter_mut().for_each(|it| it.image.flaw = Some(Flaw::Decays(6 * MINUTE))),
+            Self::BlockingBudget => {
+                for (minute, allowed) in [(4, 0), (12, 1)] {
+                    world.after(minute * MINUTE, move |world| {
+                        let database = world.apps.iter_mut().filter(|app| app.name == "database");
+                        database.for_each(|app| app.budget = Some(allowed));
+                        world.is_stirred = true;
+                    });
+                }
+            }
+            Self::Healthy | Self::Crash => {}
+        }
+        Sim::start(clock, world)
+    }
+}
 
 pub fn start(clock: Clock) -> Arc<Link> {
     Arc::new(Link::new(&Sim::start(clock, world(clock.now()))))

@@ -23,6 +23,7 @@ struct Patch {
     min: Option<u32>,
     max: Option<u32>,
     rebalancing: Option<bool>,
+    image: Option<String>,
 }
 
 #[async_trait]
@@ -87,5 +88,8 @@ fn change(world: &mut World, group: usize, patch: &Patch) -> Result<(), PluginEr
         rebalancing: patch.rebalancing.unwrap_or(rebalancing),
     };
     world.configure(group, settings)?;
+    if let Some(name) = &patch.image {
+        world.groups[group].image = world.image_named(name);
+    }
     patch.size.map_or(Ok(()), |size| world.resize(group, size))
 }

@@ -57,9 +57,18 @@ impl World {
         if machine.image.flaw != Some(Flaw::NeverReady) {
             self.set_health_after(Duration::from_secs(1), &uid, Health::Ready);
         }
-        if machine.image.flaw == Some(Flaw::Relapses) {
-            self.set_health_after(Duration::from_secs(3), &uid, Health::NotReady);
-        }
+        self.decay(index, &uid, Duration::from_secs(1));
+    }
+
+    /// Unless its machine has been given another image, or been mended, by then.
+    pub(super) fn decay(&mut self, machine: usize, uid: &str, ready_in: Duration) {
+        let (image, uid) = (self.machines[machine].image.clone(), uid.to_owned());
+        let Some(lifetime) = image.flaw.and_then(Flaw::lifetime) else { return };
+        self.after(ready_in + lifetime, move |world| {
+            if world.machines[machine].image == image {
+                world.set_health(&uid, Health::NotReady);
+            }
+        });
     }
 
     /// An image named such as `k8s-v1.33.0` brings that kubelet.

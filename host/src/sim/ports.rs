@@ -18,7 +18,7 @@ use super::{
 use crate::{
     model::{
         Change, ClusterError, ClusterName, Kind, Node, NodeEvent, NodePatch, ObjectRef, Orders, Permission, Pod,
-        Refusal, Story, Timestamp,
+        Refusal, SavedTargets, Story, Timestamp,
     },
     runner::{Cluster, ClusterResult, Lease, PodRemoval, Versioned},
 };
@@ -172,6 +172,25 @@ impl Cluster for Link {
             let new = Versioned { value: orders.clone(), version: world.serial().to_string() };
             put(&mut world.orders, rollout, new, version).inspect(|_| world.new_orders.send_replace(()))
         })
+    }
+
+    async fn read_targets(&self, rollout: &str) -> ClusterResult<Option<Versioned<SavedTargets>>> {
+        let rollout = rollout.to_owned();
+        self.ask(Call::Read, move |world| Ok(world.saved_targets.get(&rollout).cloned())).await
+    }
+
+    async fn write_targets(
+        &self,
+        rollout: &str,
+        targets: &SavedTargets,
+        version: Option<&str>,
+    ) -> ClusterResult<String> {
+        let (rollout, value, expected) = (rollout.to_owned(), targets.clone(), version.map(str::to_owned));
+        self.ask(Call::Bookkeeping, move |world| {
+            let new = Versioned { value, version: world.serial().to_string() };
+            put(&mut world.saved_targets, &rollout, new, expected.as_deref())
+        })
+        .await
     }
 
     async fn read_story(&self, rollout: &str) -> ClusterResult<Option<Story>> {

@@ -2,14 +2,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
 use async_trait::async_trait;
+use serde_json::{Value, json};
 
 use super::{Deed, Image, Link, World, cloud::Settings, link::Call, plugins::later};
 use crate::{
-    model::{Bounds, CloudWrite, Fault, Finding, Inventory, Later, Operation, PluginError, Progress},
+    model::{Aim, Bounds, CloudWrite, Fault, Finding, Inventory, Later, Operation, PluginError, Progress},
     runner::{PluginResult, Provider},
     spec::Pool,
 };
@@ -24,13 +26,16 @@ pub struct NativeProvider {
     groups: Vec<String>,
     /// Pinned when the run starts. Its name is its revision.
     target: Option<Image>,
+    /// Whether it can tell what a machine was made from.
+    knows_origins: bool,
 }
 
 impl NativeProvider {
     pub fn new(link: &Link, pool: &Pool) -> Self {
         let groups = serde_json::from_value(pool.provider.config["groups"].clone()).unwrap_or_default();
         let target = pool.wanted_target().and_then(|_| link.sim.with(|world| world.targets.get(&pool.name).cloned()));
-        Self { link: link.clone(), pool: pool.name.clone(), groups, target }
+        let knows_origins = pool.provider.config["knowsOrigins"] != false;
+        Self { link: link.clone(), pool: pool.name.clone(), groups, target, knows_origins }
     }
 
     fn list(&self, world: &mut World) -> Inventory {
@@ -108,6 +113,31 @@ impl Provider for NativeProvider {
         let (provider, name, write, operation) = (self.clone(), name.to_owned(), write.clone(), operation.clone());
         let call = if write.outlasts_the_lease() { Call::Bookkeeping } else { Call::Effect };
         self.link.invoke(call, move |world| provider.serve(world, &name, write, operation)).await
+    }
+
+    async fn template_of(&self, group: &str, instance: Option<&str>) -> PluginResult<Option<Value>> {
+        if !self.knows_origins {
+            return Err(PluginError::new(Fault::Unsupported, "it cannot tell"));
+        }
+        let (group, instance) = (group.to_owned(), instance.map(str::to_owned));
+        self.link
+            .invoke(Call::Read, move |world| {
+                let image = match instance {
+                    Some(id) => world.machines.iter().find(|machine| machine.id == id).map(|machine| &machine.image),
+                    None => Some(&world.groups[world.group_named(&group)?].image),
+                };
+                Ok(image.map(|image| json!({"image": image.name})))
+            })
+            .await
+    }
+
+    async fn aim(&self) -> PluginResult<Option<Aim>> {
+        Ok(self.target.as_ref().map(|image| Aim { target: json!({"image": image.name}), version: None }))
+    }
+
+    fn aimed_at(&self, aim: &Aim) -> Arc<dyn Provider> {
+        let target = aim.target["image"].as_str().map(|name| self.link.sim.peek(|world| world.image_named(name)));
+        Arc::new(Self { target, ..self.clone() })
     }
 }
 

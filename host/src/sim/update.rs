@@ -82,9 +82,7 @@ impl World {
         if self.rng.bool() {
             self.edit_node(&uid, |node| node.status.node_info.boot_id = operation.to_string());
         }
-        if flaw == Some(Flaw::Relapses) {
-            self.set_health_after(Duration::from_secs(2), &uid, Health::NotReady);
-        }
+        self.decay(index, &uid, Duration::ZERO);
     }
 
     pub fn heartbeat(&self, node: &str) -> Option<Timestamp> {

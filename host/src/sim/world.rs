@@ -14,7 +14,7 @@ use super::{
     trial::Checker,
 };
 use crate::{
-    model::{Change, Meta, NodePatch, Orders, Timestamp, Uid},
+    model::{Change, Meta, NodePatch, Orders, SavedTargets, Timestamp, Uid},
     runner::{Lease, Versioned},
 };
 
@@ -44,6 +44,7 @@ pub struct World {
     pub pods: BTreeMap<Uid, SimPod>,
     pub records: BTreeMap<String, Versioned<String>>,
     pub orders: BTreeMap<String, Versioned<Orders>>,
+    pub saved_targets: BTreeMap<String, Versioned<SavedTargets>>,
     pub stories: BTreeMap<String, String>,
     pub new_orders: tokio::sync::watch::Sender<()>,
     pub leases: BTreeMap<String, Versioned<Lease>>,
@@ -97,6 +98,7 @@ impl World {
             pods,
             records,
             orders: BTreeMap::new(),
+            saved_targets: BTreeMap::new(),
             stories: BTreeMap::new(),
             new_orders: Default::default(),
             leases,

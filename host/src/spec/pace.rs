@@ -39,6 +39,17 @@ pub enum Zones {
     OneAtATime,
 }
 
+/// What happens when the pool's new nodes fail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnFailure {
+    /// Undo what is temporary. The nodes that have been rolled stay so.
+    #[default]
+    Stop,
+    /// Restore the earlier template or group, and retire the new nodes.
+    Rollback,
+}
+
 impl PoolStep {
     /// A first step that has neither is the canary.
     pub fn has_a_gate(&self) -> bool {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::As;
 
 use super::{
-    PluginUse, PoolStep, Version, Zones,
+    OnFailure, PluginUse, PoolStep, Version, Zones,
     scalar::{Config, Count, Extent, Flag, Share, Span, no_config, or_default},
 };
 
@@ -67,6 +67,8 @@ pub struct Pool {
     /// The stages of the rollout, in order. The nodes that are left follow the last.
     #[serde(default, deserialize_with = "or_default")]
     pub steps: Vec<PoolStep>,
+    #[serde(default)]
+    pub on_failure: OnFailure,
     #[serde(default)]
     pub zones: Zones,
     /// Worker pools that must be up to date before this one starts.
@@ -255,6 +257,7 @@ impl Pool {
             max_unavailable: None,
             canary: None,
             steps: Vec::new(),
+            on_failure: OnFailure::Stop,
             zones: Zones::Together,
             after: Vec::new(),
             settle: default_settle(),

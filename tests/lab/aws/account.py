@@ -5,7 +5,7 @@ from typing import Any, Literal
 import boto3
 from botocore.config import Config
 
-from lab.aws import REGION, ZONES
+from lab.aws import REGION
 from lab.aws.groups import ALIAS
 from lab.aws.server import AwsServer
 from lab.aws.signing import Key
@@ -58,9 +58,7 @@ class Account:
             }
             self.ec2.create_launch_template(LaunchTemplateName=name, LaunchTemplateData=data)
             launch = _template(name, source, 1)
-        self.autoscaling.create_auto_scaling_group(
-            AutoScalingGroupName=name, AvailabilityZones=ZONES, **launch, **settings
-        )
+        self.autoscaling.create_auto_scaling_group(AutoScalingGroupName=name, **launch, **settings)
 
     def set_image(self, name: str, source: Source, image: str) -> None:
         """Changes what the group launches from now on, in the way that suits its source."""

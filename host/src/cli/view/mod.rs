@@ -13,7 +13,7 @@ use std::time::Duration;
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
-pub use plan::plan;
+pub use plan::{plan, rollback};
 pub use report::report;
 pub use status::{results, status, unfinished};
 pub use summary::Summary;

@@ -11,9 +11,18 @@ const MOST_ROWS: usize = 30;
 
 /// Of the plugins it shows only those that are `wanted`.
 pub fn plan(plan: &Plan, wanted: fn(&&Access) -> bool) -> String {
-    let concerns = (!plan.concerns.is_empty()).then(|| plan.concerns.iter().map(concern).join("\n"));
+    if plan.rolls_back() {
+        return rollback(plan);
+    }
     let plugins = access(plan.plugins.iter().filter(wanted));
-    [heading(plan)].into_iter().chain(plugins).chain(plan.pools.iter().map(pool)).chain(concerns).join("\n\n")
+    [heading(plan)].into_iter().chain(plugins).chain(plan.pools.iter().map(pool)).chain(concerns(plan)).join("\n\n")
+}
+
+/// No pool goes forward in a run that rolls back, so the others are left out.
+pub fn rollback(plan: &Plan) -> String {
+    let nothing = (!plan.rolls_back() && !plan.is_blocked()).then(|| "Nothing is left to roll back.".to_owned());
+    let pools = plan.pools.iter().filter(|pool| pool.rolls_back).map(pool);
+    [heading(plan)].into_iter().chain(pools).chain(nothing).chain(concerns(plan)).join("\n\n")
 }
 
 pub fn heading(plan: &Plan) -> String {
@@ -24,6 +33,9 @@ fn pool(pool: &PoolPlan) -> String {
     let PoolPlan { status, max_surge, max_unavailable, canary, order, .. } = pool;
     let nodes = count(status.size.max(status.outdated), "node");
     let summary = match status.outdated {
+        outdated if pool.rolls_back => {
+            format!("rolling back {outdated} of {nodes} (maxSurge {max_surge}, maxUnavailable {max_unavailable})")
+        }
         0 if pool.unfinished => "nothing is outdated, but an earlier run has left something to finish".to_owned(),
         0 if !status.changes.is_empty() => format!("none of its {nodes} is outdated"),
         0 => format!("up to date, with {nodes}"),
@@ -59,6 +71,10 @@ fn pool(pool: &PoolPlan) -> String {
 pub fn left_out(pool: &PoolPlan) -> Option<String> {
     let nodes = &pool.status.left_out;
     (!nodes.is_empty()).then(|| plain(&format!("  left out by noderoll.dev/skip: {}", nodes.join(", "))))
+}
+
+fn concerns(plan: &Plan) -> Option<String> {
+    (!plan.concerns.is_empty()).then(|| plan.concerns.iter().map(concern).join("\n"))
 }
 
 fn concern(concern: &Concern) -> String {

@@ -8,7 +8,7 @@ use super::{
     bench::{Bench, Checked, LAG, answered, staying},
     saboteur::Outage,
 };
-use crate::model::{Group, InstanceState, Inventory, NodeRef};
+use crate::model::{Aim, Fault, Group, InstanceState, Inventory, NodeRef};
 
 /// How many requests of one listing are failed, each in its turn.
 const MOST_SPOILED: usize = 25;
@@ -48,6 +48,27 @@ impl Bench<'_> {
         let found = self.provider.preflight().await.map_err(|error| format!("`preflight` {}", answered(&error)))?;
         let mut findings = found.iter().chain(inventory.groups.iter().flat_map(|group| &group.findings));
         findings.find(|it| it.blocking).map_or(Ok(()), |it| Err(format!("it reports `{}`: {}", it.code, it.message)))
+    }
+
+    /// Gives the reason if there is nothing to check.
+    pub async fn knows_the_way_back(&self, inventory: &Inventory) -> Checked<Option<String>> {
+        let instances = inventory.groups.iter().flat_map(|group| group.instances.iter().map(move |it| (group, it)));
+        let staying = instances.filter(|(_, instance)| instance.state != InstanceState::Leaving);
+        let Some((group, instance)) = staying.min_by_key(|(_, instance)| instance.outdated.is_none()) else {
+            return Ok(Some("the pool has no instance".to_owned()));
+        };
+        let target = match self.provider.template_of(&group.id, Some(&instance.id)).await {
+            Ok(Some(target)) => target,
+            Err(error) if error.kind != Fault::Unsupported => return Err(format!("it {}", answered(&error))),
+            _ => return Ok(Some("it gives none".to_owned())),
+        };
+        let listed = self.provider.aimed_at(&Aim { target, version: None }).list_groups().await;
+        let listed = listed.map_err(|error| format!("with that target, the listing {}", answered(&error)))?;
+        let again = listed.groups.iter().flat_map(|group| &group.instances).find(|it| it.id == instance.id);
+        match again.map_or(Some("not listed"), |again| again.outdated.as_deref()) {
+            Some(how) => Err(format!("with that target, `{}` is outdated: {how}", instance.id)),
+            None => Ok(None),
+        }
     }
 
     fn reads(&self) -> usize {

@@ -25,6 +25,7 @@ use crate::{
 
 /// With two newcomers, one is neither the oldest instance nor the newest, which a cloud would pick by itself.
 pub const SPARES: u32 = 2;
+const WAY_BACK: &str = "`template-of` gives a target that makes the instance current";
 const REMOVES: &str = "`remove-instance` takes the named instance and no other";
 
 /// A check has failed, and has been reported.
@@ -66,6 +67,10 @@ impl<'a> Kit<'a> {
         self.note("a failed request fails the listing", whole)?;
         let clear = self.bench.has_no_blocker(&inventory).await;
         self.note("nothing blocks the pool", clear)?;
+        match self.bench.knows_the_way_back(&inventory).await {
+            Ok(Some(why)) => self.report(WAY_BACK, Outcome::Skipped(why)),
+            known => self.note(WAY_BACK, known.map(drop))?,
+        }
         Ok(inventory)
     }
 

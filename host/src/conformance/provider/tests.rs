@@ -14,8 +14,8 @@ use crate::{
     conformance::{Check, Outcome},
     egress::Egress,
     model::{
-        Ability, Bounds, CloudWrite as Write, Fault, Finding, Group, InstanceState, Inventory, Operation, PluginError,
-        Progress, Timestamp,
+        Ability, Aim, Bounds, CloudWrite as Write, Fault, Finding, Group, InstanceState, Inventory, Operation,
+        PluginError, Progress, Timestamp,
     },
     plugin::Sandbox,
     runner::{Clock, Fence, PluginResult, Provider},
@@ -48,6 +48,7 @@ enum Flaw {
     UpdatesNothing,
     DeletesWhatIsInUse,
     RefillsTooSoon,
+    RecallsTheWrongTemplate,
 }
 
 /// A sound provider, with one thing wrong.
@@ -88,6 +89,22 @@ impl Provider for Crooked {
 
     async fn preflight(&self) -> PluginResult<Vec<Finding>> {
         self.sound.preflight().await
+    }
+
+    async fn template_of(&self, group: &str, instance: Option<&str>) -> PluginResult<Option<serde_json::Value>> {
+        match self.flaw {
+            Flaw::None => self.sound.template_of(group, instance).await,
+            Flaw::RecallsTheWrongTemplate => Ok(Some(json!({"image": "v0"}))),
+            _ => Ok(None),
+        }
+    }
+
+    async fn aim(&self) -> PluginResult<Option<Aim>> {
+        self.sound.aim().await
+    }
+
+    fn aimed_at(&self, aim: &Aim) -> Arc<dyn Provider> {
+        self.sound.aimed_at(aim)
     }
 
     async fn write(&self, id: &str, write: &Write, operation: &Operation) -> PluginResult<Progress> {
@@ -221,6 +238,7 @@ async fn each_wrong_provider_fails_for_its_own_reason() {
         (Flaw::CannotTurnTraffic, replace, "`set-serving`", "answered `unsupported`"),
         (Flaw::UpdatesNothing, in_place, "`update-instance`", "is still outdated"),
         (Flaw::DeletesWhatIsInUse, swap, "with an instance left", "went ahead"),
+        (Flaw::RecallsTheWrongTemplate, replace, "`template-of`", "`i-0001` is outdated: image v1"),
         (Flaw::RefillsTooSoon, replace, "without `shrink`", "came before"),
     ] {
         let last = checks(flaw, strategy).await.pop().unwrap();

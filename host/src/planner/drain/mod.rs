@@ -22,6 +22,8 @@ use crate::{
 
 /// How long past its grace period a pod on an unreachable node is waited for.
 const UNREACHABLE_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a pod may stay unready on a node that is being rolled back, before it is deleted.
+const UNREADY_PATIENCE: Duration = Duration::from_secs(60);
 /// How long a look at the API server counts as the present.
 const LOOK_LASTS: Duration = Duration::from_secs(1);
 
@@ -32,6 +34,8 @@ pub struct Job<'a> {
     instance: Option<InstanceContext>,
     settings: &'a spec::Drain,
     manner: &'a Manner,
+    /// The node is being rolled back, so it may be the reason why a pod is not ready.
+    pub deletes_unready: bool,
 }
 
 /// What `kubectl drain` can be asked for, and a rollout cannot.
@@ -64,7 +68,7 @@ impl<'a> Job<'a> {
     ) -> Self {
         static USUAL: Manner =
             Manner { pod_selector: None, disable_eviction: false, forget_deleted_after: None, machine_stays: false };
-        Self { subject, entry, instance, settings, manner: &USUAL }
+        Self { subject, entry, instance, settings, manner: &USUAL, deletes_unready: false }
     }
 
     pub fn in_manner(self, manner: &'a Manner) -> Self {
@@ -131,6 +135,9 @@ impl<'a> Job<'a> {
                 Fate::Evict | Fate::Last | Fate::Ownerless | Fate::Finishes(_) if is_forcing && is_next => {
                     waiting.push(self.delete(desk, rulings, pod)?);
                 }
+                Fate::Evict | Fate::Last if self.is_beyond_hope(desk, pod) && is_next => {
+                    waiting.push(self.delete(desk, rulings, pod)?);
+                }
                 Fate::Evict | Fate::Last if is_next => waiting.push(self.evict(desk, rulings, pod)?),
                 Fate::Ownerless => waiting.push(Wait::Ownerless { pod: pod.name() }),
                 Fate::Finishes(convention) => {
@@ -142,6 +149,12 @@ impl<'a> Job<'a> {
         waiting.sort_by_key(Wait::is_routine);
         waiting.dedup();
         Ok(waiting)
+    }
+
+    /// An unready pod adds nothing to its budget, and would keep that closed until it is made anew elsewhere.
+    fn is_beyond_hope(&self, desk: &mut Desk<'_, '_>, pod: &Pod) -> bool {
+        let limit = UNREADY_PATIENCE.min(self.settings.timeout / 2);
+        self.deletes_unready && !pod.is_ready() && desk.is_overdue(Timer::Unready, &pod.metadata.uid, limit)
     }
 
     /// A terminating pod that is not worth waiting for any longer.

@@ -21,6 +21,8 @@ use crate::{
 /// Validators are asked this many times during `settle`, besides whenever the node changes.
 const CHECKS_WHILE_SETTLING: u32 = 5;
 const CHECKS_AT_ONCE: usize = 32;
+/// How long after its launch an instance may first be seen.
+const LISTED_WITHIN: Duration = Duration::from_secs(60);
 
 impl<'a> Pass<'a, '_> {
     /// Every validator has passed it, without a break, for `settle`. Only a relapse of its Node ends that.
@@ -68,8 +70,7 @@ impl<'a> Pass<'a, '_> {
             // Elsewhere a newcomer just joins the queue.
             let has_the_template = !target.is_source(member.group) && !self.rolls_by(Strategy::InPlace);
             let is_born_outdated = member.instance.outdated.is_some() && !member.is_veteran && has_the_template;
-            if is_born_outdated && self.wanted_update(member.group).is_some() {
-                // Its group has yet to be given the target.
+            if is_born_outdated && self.predates_the_target(member, listing) {
                 self.record.veterans.also.insert(member.id().to_owned());
             } else if is_born_outdated && self.judges_arrivals() {
                 self.reject(member, born_outdated(member));
@@ -81,6 +82,14 @@ impl<'a> Pass<'a, '_> {
             self.await_launches(listing);
             self.judge_canary();
         }
+    }
+
+    /// Its group had yet to be given the target when it was launched. A rollback often finds launches under way.
+    fn predates_the_target(&self, member: &Member<'a>, listing: &Listing) -> bool {
+        let updated_at = self.record.groups.get(&member.group.id).and_then(|state| state.updated_at);
+        let may_be_earlier = |at| listing.appeared(member.id()).is_none_or(|appeared| appeared <= at + LISTED_WITHIN);
+        self.wanted_update(member.group).is_some()
+            || (self.target.is_returning && updated_at.is_some_and(may_be_earlier))
     }
 
     fn judge(&mut self, member: &Member<'a>, listing: &Listing, checks: &mut usize) {
@@ -204,7 +213,7 @@ impl<'a> Pass<'a, '_> {
             // It may be half a member of etcd, and removing it could cost the quorum.
             return self.halt(Halted::NewWork, failure.on(member.name()));
         }
-        self.unwind(failure.on(member.name()));
+        self.give_up_target(failure.on(member.name()));
         let is_removable = member.group.can(Ability::Resize) || !self.rolls_by(Strategy::InPlace);
         if member.instance.outdated.is_none() && is_removable && self.record.groups.contains_key(&member.group.id) {
             self.retire(member, Purpose::Unfit);
@@ -212,7 +221,11 @@ impl<'a> Pass<'a, '_> {
     }
 
     pub(super) fn blame_the_template(&self, failure: Failure) -> Failure {
-        let suspect = if self.target.revision().is_some() { "target" } else { "group's template" };
+        let suspect = match self.target.revision() {
+            _ if self.target.is_returning => "cause",
+            Some(_) => "target",
+            None => "group's template",
+        };
         let remedy = failure.remedy.unwrap_or_else(|| format!("mend the {suspect}, then run again"));
         Failure { stops_all: true, remedy: Some(remedy), ..failure }
     }
@@ -226,7 +239,8 @@ impl<'a> Pass<'a, '_> {
             let is_ours = |it: &&Finding| grown_at.is_some() && it.at >= grown_at && !tally.is_busy;
             if let Some(finding) = failed.filter(is_ours) {
                 let cause = format!("group {} could not launch an instance: {}", group.id, finding.message);
-                return self.unwind(Failure { remedy: finding.remedy.clone(), ..Failure::new(Step::Launch, cause) });
+                return self
+                    .give_up_target(Failure { remedy: finding.remedy.clone(), ..Failure::new(Step::Launch, cause) });
             }
             let detail = failed.filter(|_| grown_at.is_none()).map(|finding| finding.message.clone());
             let wait = Wait::Launch { group: group.id.clone(), missing: tally.unlaunched as u32, detail };
@@ -234,7 +248,7 @@ impl<'a> Pass<'a, '_> {
             // Each launch starts the wait for the next afresh.
             let newest = group.instances.iter().filter_map(|instance| listing.appeared(&instance.id)).max();
             if self.desk.is_overdue(Timer::Launch, &format!("{} {newest:?}", group.id), limit) {
-                return self.unwind(with_findings(timed_out(Step::Launch, limit, &[wait]), group));
+                return self.give_up_target(with_findings(timed_out(Step::Launch, limit, &[wait]), group));
             }
             self.expect_change(listing);
             self.wait(wait);

@@ -11,7 +11,7 @@ use crate::{
         Stage, Step, Verb, Wait,
     },
     planner::{desk::retrying, memory::Timer},
-    spec::Strategy,
+    spec::{Role, Strategy},
 };
 
 impl<'a> Pass<'a, '_> {
@@ -37,7 +37,10 @@ impl<'a> Pass<'a, '_> {
             self.retarget();
         } else if self.is_begun {
             self.adopt();
-        } else if is_dirty || self.turn.wait.is_none() {
+        } else if is_dirty
+            || self.turn.wait.is_none()
+            || (self.target.is_returning && self.target.spec.role == Role::Worker)
+        {
             self.begin();
         } else if let Err(failure) = self.await_turn() {
             self.desk.tell(None, Happening::Failed { failure: failure.clone() });
@@ -56,11 +59,12 @@ impl<'a> Pass<'a, '_> {
         let plugin = self.target.spec.provider.plugin.clone();
         let (digests, veterans) = (self.digests(), self.target.cohort());
         self.rollout.file_digest.clone_from(&self.desk.at.intent.file_digest);
-        self.record = PoolRecord { plugin, digests, veterans, ..PoolRecord::default() };
+        let is_rolling_back = self.target.is_returning;
+        self.record = PoolRecord { plugin, digests, veterans, is_rolling_back, ..PoolRecord::default() };
         self.is_begun = true;
         self.desk.memory.adopted_at = Some(self.desk.at.now);
         let (outdated, size) = (self.target.outdated().count() as u32, self.size());
-        self.desk.tell(None, Happening::Started { outdated, size });
+        self.announce(Happening::Started { outdated, size });
         if self.has_marks() && !self.rollout.results.contains_key(&self.target.name) {
             let failure = Failure::new(
                 Step::Restore,
@@ -95,14 +99,28 @@ impl<'a> Pass<'a, '_> {
         }
         self.record.set_aside.retain(|_, failure| failure.step == Step::Restore);
         let has_misborn = self.target.outdated().any(|member| !member.is_veteran && member.is_ready());
-        if self.moved_template().is_some() || (was_halted && has_misborn && self.rolls_by(Strategy::Replace)) {
+        let has_turned = self.target.is_returning && !self.record.is_rolling_back;
+        if has_turned
+            || self.moved_template().is_some()
+            || (was_halted && has_misborn && self.rolls_by(Strategy::Replace))
+        {
             self.retarget();
         }
-        self.desk.memory.closing_for_another = self.record.closing.as_ref().is_some_and(|it| it.failures().is_empty());
+        if has_turned && self.record.closing.is_none() {
+            (self.record.is_rolling_back, self.record.rolled) = (true, 0);
+        }
+        let has_failed = matches!(self.record.closing, Some(Ending::Failed { .. })) && !has_turned;
+        self.desk.memory.closing_for_another = self.record.closing.is_some() && !has_failed;
         self.desk.memory.adopted_at = Some(self.desk.at.now);
         self.desk.decision.wake_at = Some(self.desk.at.now);
         let (outdated, size) = (self.target.outdated().count() as u32, self.size());
-        self.desk.tell(None, Happening::Resumed { outdated, size });
+        self.announce(Happening::Resumed { outdated, size });
+    }
+
+    fn announce(&mut self, beginning: Happening) {
+        let (outdated, size) = (self.target.outdated().count() as u32, self.size());
+        self.desk
+            .tell(None, if self.target.is_returning { Happening::RollingBack { outdated, size } } else { beginning });
     }
 
     /// Aims at the groups' present templates, which have yet to prove themselves.
@@ -110,7 +128,7 @@ impl<'a> Pass<'a, '_> {
         self.give_up_left_out();
         self.record.veterans = self.target.cohort();
         (self.record.canary_passed, self.record.updated) = (false, 0);
-        self.record.unwinding = None;
+        (self.record.unwinding, self.record.evening) = (None, None);
         for (id, state) in &mut self.record.groups {
             self.target.group(id).iter().for_each(|group| state.template = self.target.aim(group).to_owned());
         }
@@ -152,6 +170,9 @@ impl<'a> Pass<'a, '_> {
             let cause = format!("the template of group {} moved from {pinned} to {}", group.id, group.template);
             return self.unwind(Failure::new(Step::Launch, cause).remedy("run again to roll to the new template"));
         }
+        if let Some(failure) = self.forbidden_aim() {
+            return self.unwind(failure);
+        }
         let is_ours = |group: &&Group| !self.target.alive_in(group).any(|member| member.is_stranger);
         let (ours, strange): (Vec<_>, Vec<_>) = self.groups_with_work().into_iter().partition(is_ours);
         if let Some(heir) = strange.iter().find(|group| self.rolls_by(Strategy::Swap) && !self.target.is_source(group))
@@ -185,7 +206,7 @@ impl<'a> Pass<'a, '_> {
     pub(super) fn enter(&mut self, group: &'a Group) -> &mut GroupRecord {
         self.record.groups.entry(group.id.clone()).or_insert_with(|| {
             self.record.claimed = false;
-            let zones = group.instances.iter().filter_map(|instance| instance.zone.clone()).counts();
+            let zones = self.target.alive_in(group).filter_map(|member| member.instance.zone.clone()).counts();
             let zones = zones.into_iter().map(|(zone, count)| (zone, count as u32)).collect();
             GroupRecord { template: self.target.aim(group).to_owned(), zones, ..GroupRecord::default() }
         })
@@ -196,7 +217,7 @@ impl<'a> Pass<'a, '_> {
         if matches!(self.course(), Course::Undo | Course::Halt) {
             return Ok(true);
         }
-        if !self.record.claimed && !self.claim()? {
+        if (!self.record.claimed && !self.claim()?) || !self.save_way_back()? {
             return Ok(false);
         }
         let wait = self.call_hooks(HookPoint::Started, None, Step::Begin)?;

@@ -28,7 +28,7 @@ impl<'a> Pass<'a, '_> {
     }
 
     fn bounded_group(&self) -> Option<&'a Group> {
-        self.target.home().filter(|group| group.can(Ability::Bounds))
+        self.target.heir.or(self.target.home()).filter(|group| group.can(Ability::Bounds))
     }
 
     pub(super) fn bounds_chore(&self) -> Option<Chore> {
@@ -46,7 +46,14 @@ impl<'a> Pass<'a, '_> {
     /// The file's count only once it has been followed to the end.
     fn final_bounds(&self) -> Option<(&'a Group, Bounds)> {
         let group = self.bounded_group().filter(|group| self.record.groups.contains_key(&group.id))?;
-        let elsewhere = self.target.groups.iter().filter(|other| other.id != group.id).map(|other| other.size).sum();
+        let others = || self.target.groups.iter().filter(|other| other.id != group.id);
+        if self.has_its_earlier_group() {
+            // It gets back the part of its minimum that it had to give up with its nodes.
+            let (own, all) = (self.own_bounds(group), self.record.inherited_bounds?);
+            let min = others().fold(all.min, |left, other| left.saturating_sub(self.own_bounds(other).min));
+            return Some((group, covering(Bounds { min: min.max(own.min), ..own }, group.size)));
+        }
+        let elsewhere = others().map(|other| other.size).sum();
         let written = self.written_bounds(elsewhere).filter(|_| self.record.closing == Some(Ending::UpToDate));
         let inherited = self.record.inherited_bounds.filter(|_| self.target.heir.is_some());
         let inherited = inherited.map(|all| Bounds { min: all.min.saturating_sub(elsewhere), ..all });

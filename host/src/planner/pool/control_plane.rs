@@ -58,7 +58,7 @@ impl Pass<'_, '_> {
             && has_never_worked
             && member.may_be_running()
             && self.desk.at.intent.goal != Goal::Undo
-            && !(self.rolls_by(Strategy::InPlace) && member.outdated.is_some())
+            && !((self.rolls_by(Strategy::InPlace) || self.target.is_returning) && member.outdated.is_some())
     }
 
     /// Whether the API server has called itself ready since that moment. Only a control plane asks.

@@ -22,7 +22,7 @@ impl Pass<'_, '_> {
         } else if is_aborting {
             Ending::Aborted
         } else if self.target.outdated().next().is_none() && !self.awaits_force() && !self.has_chores_left() {
-            Ending::UpToDate
+            self.arrival()
         } else {
             Ending::Stopped
         }
@@ -110,13 +110,14 @@ impl Pass<'_, '_> {
     }
 
     pub(super) fn end(&mut self, ending: Ending) {
-        if self.desk.at.intent.goal == Goal::Undo && self.target.in_scope {
+        if (self.desk.at.intent.goal == Goal::Undo && self.target.in_scope) || self.target.is_returning {
             self.rollout.forced.remove(&self.target.name);
             self.rollout.steps.remove(&self.target.name);
         } else if ending == Ending::UpToDate {
             self.rollout.forced.get_mut(&self.target.name).into_iter().for_each(|forced| forced.done = true);
         }
         if self.target.in_scope {
+            self.end_leg(&ending);
             self.desk.tell(None, Happening::Ended { ending: ending.clone(), rolled: self.record.rolled });
         }
         (self.desk.memory.ending, self.desk.memory.rolled) = (Some(ending), self.record.rolled);
@@ -159,7 +160,7 @@ impl Pass<'_, '_> {
 
 fn summary(ending: &Ending) -> String {
     match ending.failures().first() {
-        Some(failure) => format!("failed: {failure}"),
+        Some(failure) => format!("{}: {failure}", ending.phase()),
         None => ending.phase().to_string(),
     }
 }

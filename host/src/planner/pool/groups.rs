@@ -30,12 +30,14 @@ impl<'a> Pass<'a, '_> {
     }
 
     /// An autoscaler may launch from a new template at once, so that too waits for its turn and for the policies.
+    /// For the same reason the earlier template waits for neither.
     fn may_change_groups(&mut self, listing: &Listing) -> Result<bool, Failure> {
-        if let Some(wait) = self.turn.wait.clone() {
+        if let Some(wait) = self.turn.wait.clone().filter(|_| !self.target.is_returning) {
             self.wait(wait);
             return Ok(false);
         }
-        if !self.desk.policies.is_empty() && !self.desk.memory.was_admitted && self.is_untouched() {
+        let awaits_admission = !self.desk.policies.is_empty() && !self.desk.memory.was_admitted;
+        if awaits_admission && self.is_untouched() && !self.target.is_returning {
             let Some(queue) = self.queue(&self.tally())? else { return Ok(false) };
             if !queue.is_empty() && self.first_admitted(&queue)?.is_none() {
                 return Ok(false);
@@ -54,7 +56,7 @@ impl<'a> Pass<'a, '_> {
         let is_over = self.follow_creation(&mut operation, listing);
         self.record.creation = Some(operation).filter(|_| is_over != Ok(true));
         if is_over == Ok(true)
-            && let Some(heir) = self.target.heir
+            && let Some(heir) = self.target.heir.filter(|_| !self.has_its_earlier_group())
         {
             self.note_write();
             self.enter(heir).is_new = true;
@@ -64,6 +66,11 @@ impl<'a> Pass<'a, '_> {
         is_over.map(|_| false)
     }
 
+    /// A swap is being rolled back to a group that is still there.
+    pub(super) fn has_its_earlier_group(&self) -> bool {
+        self.target.heir.is_some_and(|heir| self.target.earlier.contains(&heir.id))
+    }
+
     fn follow_creation(&mut self, operation: &mut Operation, listing: &Listing) -> Result<bool, Failure> {
         let like = self.main_source().map(|group| group.id.clone());
         let undo = like.as_ref().and_then(|id| self.record.groups.get(id)?.hold.as_ref()?.undo.clone());
@@ -71,7 +78,8 @@ impl<'a> Pass<'a, '_> {
         let write =
             Write { subject, group: "", write: CloudWrite::CreateGroup { like, undo }, step: Step::Configure, what };
         let Tracked { state, doubt } = self.track(subject, Verb::CreateGroup, operation);
-        let is_wanted = self.course() == Course::Roll;
+        // A rollback may find the rollout's own creation still open.
+        let is_wanted = self.course() == Course::Roll && !self.has_its_earlier_group();
         match state {
             State::Done(_) if self.target.heir.is_some() => return Ok(true),
             State::Done(at) if self.has_caught_up(listing, at.time) && is_wanted => {
@@ -114,6 +122,7 @@ impl<'a> Pass<'a, '_> {
             }
             None => {
                 self.note_write();
+                self.enter(group).updated_at = Some(self.desk.at.now);
                 self.desk.memory.updated_groups.insert(group.id.clone());
                 self.desk.tell(None, Happening::GroupUpdated { group: group.id.clone() });
                 self.is_update_due(group, listing)?;

@@ -9,6 +9,7 @@ mod conditions;
 mod control_plane;
 mod deletion;
 mod ending;
+mod evenness;
 mod groups;
 mod holds;
 mod hooks;
@@ -29,6 +30,7 @@ mod steps;
 mod tally;
 mod update;
 mod versions;
+mod way_back;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -227,12 +229,14 @@ impl<'a, 'd> Pass<'a, 'd> {
         if is_prepared? {
             self.keep_a_server()?;
             self.rescale(listing)?;
+            self.retire_the_failed(listing)?;
             self.start_retirements(listing)?;
             let tally = self.tally();
             self.grow(&tally, listing)?;
             self.withdraw(&tally, listing)?;
             self.cancel_launches_in_sources(&tally, listing)?;
-            if self.are_nodes_done(&tally) && self.delete_groups(listing) {
+            if self.are_nodes_done(&tally) && !self.even_out() && self.delete_groups(listing) {
+                self.tell_of_uneven_zones();
                 self.begin_closing();
             }
         }
@@ -251,11 +255,12 @@ impl<'a, 'd> Pass<'a, 'd> {
     fn course(&self) -> Course {
         match self.desk.at.intent.goal {
             _ if !self.desk.memory.halts.is_empty() => Course::Halt,
-            _ if self.record.unwinding.is_some() => Course::Undo,
             Goal::Undo => Course::Undo,
+            _ if self.has_just_turned() => Course::Halt,
+            _ if self.record.unwinding.is_some() => Course::Undo,
             _ if self.turn.is_called_off => Course::Stop,
             Goal::WindDown => Course::WindDown,
-            Goal::Roll => Course::Roll,
+            Goal::Roll | Goal::RollBack => Course::Roll,
         }
     }
 

@@ -32,9 +32,16 @@ impl<'a, 'd> Pass<'a, 'd> {
                 member.instance.zone.as_deref().and_then(|zone| zones.get(&(self.spread_over(group), zone))).copied();
             // A node goes from where a spare has landed, so that its pods' disks can follow them.
             let spare = (-tally.groups[group].surplus, -zone.unwrap_or_default());
-            (self.is_own_node(member), self.rank(member), member.is_serving(), spare, member.name())
+            let health = (member.is_serving(), !self.may_be_harming_pods(member));
+            (self.is_own_node(member), self.rank(member), health, spare, member.name())
         });
         Ok(Some(order.collect()))
+    }
+
+    /// Its unready pods keep their budgets closed for every other node.
+    fn may_be_harming_pods(&self, member: &Member<'_>) -> bool {
+        let mut pods = self.desk.at.seen.cluster.pods_on(member.name());
+        self.target.is_returning && pods.any(|pod| !pod.stays() && !pod.is_ready())
     }
 
     pub fn blocked(&self, member: &Member<'_>) -> Option<Wait> {
@@ -56,7 +63,7 @@ impl<'a, 'd> Pass<'a, 'd> {
     }
 
     /// The groups of a swap are spread over the zones as one.
-    fn spread_over<'g>(&self, group: &'g str) -> &'g str {
+    pub(super) fn spread_over<'g>(&self, group: &'g str) -> &'g str {
         if self.rolls_by(Strategy::Swap) { "" } else { group }
     }
 

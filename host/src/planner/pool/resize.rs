@@ -86,7 +86,10 @@ impl<'a> Pass<'a, '_> {
             }
             (State::Failed(trouble), None) => {
                 if fault == Some(Fault::NoCapacity) && self.course() != Course::Undo {
-                    self.unwind(Failure::new(Step::Launch, format!("group {} cannot grow: {trouble}", group.id)));
+                    self.give_up_target(Failure::new(
+                        Step::Launch,
+                        format!("group {} cannot grow: {trouble}", group.id),
+                    ));
                 }
                 self.bear_with(&write, state).ok();
                 return Ok(Outcome::Void);
@@ -123,11 +126,13 @@ impl<'a> Pass<'a, '_> {
         let left_out =
             self.target.members.iter().filter(|it| it.group.id == group.id && it.is_left_out && it.is_alive());
         let left_out = left_out.filter(|member| !self.record.retiring.contains_key(member.id())).count() as u32;
+        // The group that a swap goes back to has been emptied below its minimum.
+        let is_swapped = self.target.is_source(group) || self.has_its_earlier_group();
         let Some(state) = self.record.groups.get_mut(&group.id) else { return };
         let lowered = state.hold.as_ref().filter(|hold| hold.room.min == group.bounds.min);
         let min = lowered.map_or(group.bounds.min, |hold| hold.before.min.max(group.bounds.min));
         let written = self.target.spec.wanted_size().map_or(u32::MAX, |size| size.min);
-        let min = if self.target.is_source(group) { 0 } else { min.min(written) }.max(left_out);
+        let min = if is_swapped { 0 } else { min.min(written) }.max(left_out);
         let most = group.size.saturating_sub(min) as i32;
         if !is_shrinking && state.surge > most {
             state.surge = most;

@@ -93,6 +93,12 @@ impl<'a> Pass<'a, '_> {
             || match (self.course(), retirement.purpose) {
                 (Course::Undo, Purpose::Outdated) => true,
                 (Course::Undo, Purpose::Surplus) => self.tally().groups[member.group.id.as_str()].spares() < 0,
+                // It is on the earlier target still.
+                (_, Purpose::Outdated)
+                    if self.target.is_returning && member.outdated.is_none() && !retirement.is_suspect =>
+                {
+                    true
+                }
                 // It is spared the update that another node has just failed.
                 (Course::Halt, Purpose::Outdated) => {
                     !retirement.is_suspect && self.record.retiring.values().any(has_failed)
@@ -169,7 +175,8 @@ impl<'a> Pass<'a, '_> {
             return Ok(Drained::NotYet(vec![wait]));
         }
         let settings = &self.target.spec.drain;
-        let job = drain::Job::new(member.id(), entry, Some(member.context()), settings);
+        let mut job = drain::Job::new(member.id(), entry, Some(member.context()), settings);
+        job.deletes_unready = self.target.is_returning && member.outdated.is_some();
         match job.advance(&mut self.desk) {
             Err(failure) if settings.on_timeout == OnTimeout::Skip && self.may_set_aside(retirement) => {
                 let failure = failure.on(member.name());

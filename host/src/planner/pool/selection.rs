@@ -5,8 +5,8 @@ use itertools::Itertools;
 use super::{Course, Pass, Tally, marks::Mark, tally::GroupTally};
 use crate::{
     model::{Failure, Listing, Purpose, Retirement, Stage, Wait},
-    planner::roster::Member,
-    spec::Strategy,
+    planner::{roster::Member, turn},
+    spec::{Role, Strategy},
 };
 
 pub const WAYS_OUT: &str =
@@ -21,6 +21,28 @@ impl<'a, 'd> Pass<'a, 'd> {
         {
             self.enter_zone_of(member);
             self.retire(member, Purpose::Outdated);
+        }
+        Ok(())
+    }
+
+    /// In a rollback, a new node that has failed waits for no spare and for no other node's health.
+    pub(super) fn retire_the_failed(&mut self, listing: &Listing) -> Result<(), Failure> {
+        let (target, is_worker) = (self.target, self.target.spec.role == Role::Worker);
+        let is_held_up = if is_worker { turn::pause(self.desk.at).is_some() } else { self.turn.wait.is_some() };
+        if !target.is_returning || self.course() != Course::Roll || is_held_up {
+            return Ok(());
+        }
+        // One that only seems to be down may be serving, so they do not all go at once.
+        let window = self.tally().window;
+        while self.record.retiring.len() < (window.surge + window.unavailable).max(1) as usize {
+            let failed = target.outdated().filter(|it| (it.is_unfit || !it.is_ready()) && self.is_queued(it));
+            let free = failed.filter(|it| self.blocked(it).or_else(|| self.unwell_peers(Some(it))).is_none());
+            match self.first_admitted(&free.collect_vec())? {
+                Some(member) if self.is_fresh(listing) && self.can_spare(member) => {
+                    self.retire(member, Purpose::Outdated)
+                }
+                _ => break,
+            }
         }
         Ok(())
     }

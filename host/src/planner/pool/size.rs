@@ -101,7 +101,7 @@ impl<'a> Pass<'a, '_> {
             self.settle_rescales();
         }
         let Some(heir) = self.target.heir else { return };
-        if self.course() == Course::Undo {
+        if self.course() == Course::Undo && !self.target.is_returning {
             // The old template is the one that is known to work.
             self.main_source().into_iter().for_each(|source| self.pass_debt(heir, source));
         } else {

@@ -28,7 +28,7 @@ impl<'a, 'd> Pass<'a, 'd> {
     pub(super) fn watch_over_the_soak(&mut self, soak: Duration, until: Timestamp, step: usize) -> bool {
         let pause = (soak / CHECKS_IN_A_SOAK).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         if let Some(failure) = self.lost_while_unwell(step) {
-            self.unwind(self.blame_the_template(failure));
+            self.give_up_target(self.blame_the_template(failure));
             return false;
         }
         let mut are_checked = true;
@@ -39,7 +39,7 @@ impl<'a, 'd> Pass<'a, 'd> {
             } else if let Err(failure) = self.bear_a_relapse(member) {
                 let cause = format!("in the soak of step {step}, {}", failure.cause);
                 let failure = with_evidence(Failure::new(Step::Soak, cause), member).on(member.name());
-                self.unwind(self.blame_the_template(failure));
+                self.give_up_target(self.blame_the_template(failure));
                 return false;
             }
         }

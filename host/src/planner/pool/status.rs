@@ -122,6 +122,7 @@ impl<'a> Pass<'a, '_> {
         let status = self.status();
         let phase = match status.phase {
             _ if self.record.halted.is_some() => Phase::Failed,
+            Phase::Pending if self.target.is_returning => Phase::RollingBack,
             Phase::Pending if status.is_up_to_date() => Phase::UpToDate,
             phase => phase,
         };
@@ -136,6 +137,7 @@ impl<'a> Pass<'a, '_> {
             _ if self.record.closing.is_some() => Phase::Finishing,
             (_, Course::Roll) if let Some((phase, _)) = self.gate() => phase,
             (_, Course::Roll) if self.desk.at.seen.orders.pause.is_some() => Phase::Paused,
+            (_, Course::Roll) if self.target.is_returning => Phase::RollingBack,
             (_, Course::Roll) if self.record.canary_passed => Phase::Rolling,
             (_, Course::Roll) => Phase::Canary,
             (_, Course::WindDown | Course::Stop | Course::Halt) => Phase::Stopping,

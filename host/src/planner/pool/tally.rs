@@ -123,7 +123,8 @@ impl<'a> Pass<'a, '_> {
 
     /// Otherwise they are groups like any other, and get back what they have lost.
     fn empties_sources(&self) -> bool {
-        self.course() == Course::Roll || (self.course() != Course::Undo && self.target.heir.is_some())
+        let favours_the_heir = self.course() != Course::Undo || self.target.is_returning;
+        self.course() == Course::Roll || (favours_the_heir && self.target.heir.is_some())
     }
 
     fn tally_group(&self, group: &'a Group) -> GroupTally<'a> {

@@ -61,6 +61,7 @@ impl<'a> Pass<'a, '_> {
         };
         standing.map_err(|failure| {
             let failure = with_evidence(failure, member);
+            self.call_for_rollback(&failure.clone().on(member.name()));
             retirement.update.iter_mut().for_each(|update| update.is_void = true);
             retirement.is_suspect = true;
             let remedy = failure.remedy.as_deref().unwrap_or("see to the cause, and run again to try it once more");
@@ -120,7 +121,11 @@ impl<'a> Pass<'a, '_> {
             let remedy =
                 "see whether the update deletes or relabels its Node; if that is still there, it stays cordoned";
             let failure = Failure::new(Step::Update, "it left the pool during its update").on(name).remedy(remedy);
-            if self.course() == Course::Undo { self.own_up(id.to_owned(), failure) } else { self.unwind(failure) }
+            if self.course() == Course::Undo {
+                self.own_up(id.to_owned(), failure)
+            } else {
+                self.give_up_target(failure)
+            }
         }
         if self.recorded_node(retirement).is_some_and(|entry| Mark::Retiring.is_ours(&entry.node)) {
             return Ok(Some((Step::Restore, vec![Wait::Mark { node: name.to_owned() }])));

@@ -10,6 +10,7 @@ mod permissions;
 mod plugins;
 mod pods;
 mod versions;
+mod way_back;
 
 use std::{
     task::{Poll, ready},
@@ -20,7 +21,7 @@ use itertools::Itertools;
 pub use mistakes::Mistake;
 
 use super::{
-    Decision, Memory, Situation, elapsed,
+    Decision, Goal, Memory, Situation, elapsed,
     pool::Pass,
     roster::{self, Member, Target},
     turn::{self, Turn},
@@ -95,10 +96,12 @@ pub fn survey(at: Situation<'_>, stored: &Record, inquiry: &Inquiry, questions: 
 
     let pools = pools.into_iter().map(|pool| if let Poll::Ready(pool) = pool { Some(pool) } else { None });
     let Some(pools) = pools.collect() else { return Poll::Pending };
-    concerns.extend(at.seen.orders.pause.iter().map(|pause| {
+    // `rollback` lifts a pause.
+    concerns.extend(at.seen.orders.pause.iter().filter(|_| at.intent.goal != Goal::RollBack).map(|pause| {
         let message = format!("{} paused the rollout at {:.0}, so no node will start", pause.by, pause.since);
         Concern::warning("paused", message).remedy("run `noderoll resume`")
     }));
+    concerns.extend(way_back::nothing_to_go_back_to(at, stored, &targets));
     let concerns = concerns.into_iter().sorted().dedup().collect();
     Poll::Ready(Ok(Plan {
         time: at.now,
@@ -116,18 +119,25 @@ impl<'a, 'd> Surveyor<'a, 'd> {
         let target = self.pass.target;
         ready!(self.fetch(&target.spec.name, Action::List { pool: target.index }, "listing its groups"))?;
         let is_forced = self.record.forced.get(&target.name).is_some_and(|forced| !forced.done);
-        let unfinished = self.pass.is_begun || is_forced || self.pass.has_marks() || self.pass.has_steps_left();
-        let has_work = unfinished || self.pass.has_work();
+        let is_begun = self.pass.is_begun || target.is_returning;
+        let unfinished = is_begun || is_forced || self.pass.has_marks() || self.pass.has_steps_left();
+        let is_rolling_back = self.pass.desk.at.intent.is_rolling_back();
+        let has_work = if is_rolling_back { target.is_returning } else { unfinished || self.pass.has_work() };
 
         self.recall();
         self.compare_plugins();
         let mut order = target.outdated().collect_vec();
-        let standing = if self.inquiry.foresee { self.check_standing()? } else { Poll::Ready(()) };
+        let standing = match (self.inquiry.foresee, is_rolling_back) {
+            (false, _) => Poll::Ready(()),
+            (true, false) => self.check_standing()?,
+            (true, true) => Poll::Ready(self.check_return()),
+        };
         if self.inquiry.foresee && has_work {
-            // All four are asked before any is waited for.
+            // All are asked before any is waited for.
+            let way_back = if is_rolling_back { Poll::Ready(()) } else { self.check_way_back()? };
             let (cloud, permissions, pods) = (self.check_capacity()?, self.check_permissions()?, self.check_pods());
             order = ready!(self.order());
-            if [cloud, permissions, pods].iter().any(Poll::is_pending) {
+            if [way_back, cloud, permissions, pods].iter().any(Poll::is_pending) {
                 return Poll::Pending;
             }
         } else if self.pass.is_begun {
@@ -141,6 +151,7 @@ impl<'a, 'd> Surveyor<'a, 'd> {
             max_unavailable: window.unavailable,
             canary: self.pass.canaries(self.pass.size().into()),
             unfinished,
+            rolls_back: target.is_returning,
             last_result: self.pass.rollout.results.get(&target.name).cloned(),
             order: order.into_iter().map(|member| self.planned(member)).collect(),
             status: self.pass.status_at_rest(),
@@ -221,9 +232,10 @@ impl<'a, 'd> Surveyor<'a, 'd> {
         self.concerns.push(Concern { pool: Some(self.pass.target.name.clone()), ..concern });
     }
 
-    /// A pool that is under way may always go on. Its waits have deadlines, and refusing would strand it.
+    /// A pool that is under way may always go on, or back. Its waits have deadlines, and refusing would strand it.
     fn block(&mut self, concern: Concern) {
-        let severity = if self.pass.is_begun { concern.severity.max(Severity::Warning) } else { concern.severity };
+        let is_under_way = self.pass.is_begun || self.pass.target.is_returning;
+        let severity = if is_under_way { concern.severity.max(Severity::Warning) } else { concern.severity };
         self.report(Concern { severity, ..concern });
     }
 

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Answer, Surveyor};
 use crate::{
     model::{Action, Concern, Permission, Reply},
-    spec::{OnTimeout, Strategy},
+    spec::{OnFailure, OnTimeout, Strategy},
 };
 
 impl Surveyor<'_, '_> {
@@ -23,10 +23,11 @@ impl Surveyor<'_, '_> {
     }
 
     fn needed(&self) -> Vec<Permission> {
+        let rollout = &self.pass.desk.at.rollout.metadata.name;
         let anywhere = |verb, group, resource| Permission { verb, group, resource, namespace: None, name: None };
         let own = |verb, group, resource| Permission {
             namespace: Some(self.pass.desk.at.intent.state_namespace.clone()),
-            name: (verb == "update").then(|| format!("noderoll-{}", self.pass.desk.at.rollout.metadata.name)),
+            name: (verb == "update").then(|| format!("noderoll-{rollout}")),
             ..anywhere(verb, group, resource)
         };
         let pools = || self.all.iter().filter(|target| target.in_scope).map(|target| target.spec);
@@ -46,7 +47,14 @@ impl Surveyor<'_, '_> {
             ..anywhere("get", "coordination.k8s.io", "leases")
         };
         needed.extend(pools().any(|pool| pool.rolls_by(Strategy::InPlace)).then_some(heartbeats));
-        needed.extend(drains().any(|it| it.on_timeout == OnTimeout::Force).then(|| anywhere("delete", "", "pods")));
+        let may_roll_back = pools().any(|pool| pool.on_failure == OnFailure::Rollback);
+        let secret = |verb| Permission {
+            name: (verb != "create").then(|| format!("noderoll-{rollout}")),
+            ..own(verb, "", "secrets")
+        };
+        needed.extend(["get", "create", "update"].into_iter().filter(|_| may_roll_back).map(secret));
+        let is_forcing = drains().any(|it| it.on_timeout == OnTimeout::Force);
+        needed.extend((is_forcing || may_roll_back).then(|| anywhere("delete", "", "pods")));
         needed.extend(drains().any(|it| it.start_first).then(|| anywhere("patch", "apps", "deployments")));
         needed
     }

@@ -207,6 +207,19 @@ fn move_template(world: &mut World, group: usize) -> &'static str {
     "template moved"
 }
 
+/// The file names another target for each pool that has one.
+pub fn retarget(world: &mut World) {
+    let image = Image::good(&format!("v{}", world.serial()));
+    for group in 0..world.groups.len() {
+        let pool = world.checker.as_ref().map(|checker| checker.pool_name(group)).unwrap_or_default();
+        if let Some(target) = world.targets.get_mut(&pool) {
+            target.clone_from(&image);
+            world.check(|checker, _| checker.on_new_template(group));
+            world.count("retargeted");
+        }
+    }
+}
+
 /// An autoscaler keeps within the bounds of the moment, and leaves the control plane alone.
 fn scale(world: &mut World, group: usize, by: i32) -> Option<()> {
     let Settings { min, max, .. } = world.groups[group].settings;

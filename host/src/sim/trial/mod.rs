@@ -8,7 +8,12 @@ mod steering;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 pub use checker::{Checker, Violation};
 use itertools::Itertools;
@@ -30,7 +35,7 @@ pub struct Report {
 
 /// With a sandbox, the real `sim` and `health` components stand in for the native plugins.
 pub fn trial(seed: u64, sandbox: Option<Arc<Sandbox>>) -> Report {
-    judge(Scenario::draw(seed, sandbox.is_some()).steered(), sandbox)
+    judge(Scenario::draw(seed, sandbox.is_some()).steered().with_second_thoughts(), sandbox)
 }
 
 fn judge(scenario: Scenario, sandbox: Option<Arc<Sandbox>>) -> Report {
@@ -63,18 +68,28 @@ async fn storm(stage: &Stage) {
 
 /// With no more faults, a run either gets there or names a cause, and gets there once that is mended.
 async fn calm(stage: &Stage) {
-    let mut outcome = stage.run(stage.scenario.last_goal, Fate::Unharmed).await;
-    let is_blameless = stage.scenario.is_blameless();
-    for _ in 0..RUNS_TO_RECOVER {
-        if outcome == Outcome::Done || is_blameless {
-            break;
+    let (mut goal, is_blameless) = (stage.scenario.last_goal, stage.scenario.is_blameless());
+    let mut outcome = stage.run(goal, Fate::Unharmed).await;
+    if outcome == Outcome::RolledBack && goal == Goal::Roll {
+        // That run has ended an earlier one's rollback, or begun its own.
+        outcome = stage.run(goal, Fate::Unharmed).await;
+    }
+    for _ in 0..RUNS_TO_RECOVER + usize::from(stage.scenario.may_roll_back()) {
+        match (&outcome, goal) {
+            _ if is_blameless => break,
+            (Outcome::Done, _) | (Outcome::RolledBack, Goal::RollBack) => break,
+            (Outcome::Refused(why), Goal::RollBack) if why.contains("roll") => goal = Goal::Undo,
+            _ => {}
         }
         stage.sim.with(mischief::mend);
+        stage.retries.store(true, Ordering::Relaxed);
         tokio::time::sleep(Duration::from_secs(90)).await;
-        outcome = stage.run(stage.scenario.last_goal, Fate::Unharmed).await;
+        outcome = stage.run(goal, Fate::Unharmed).await;
     }
-    let is_aborted = stage.scenario.last_goal == Goal::Undo;
-    stage.sim.with(|world| world.check(|checker, world| checker.at_the_end(world, &outcome, is_aborted, is_blameless)));
+    let outcome = if outcome == Outcome::RolledBack && goal == Goal::RollBack { Outcome::Done } else { outcome };
+    stage.sim.with(|world| {
+        world.check(|checker, world| checker.at_the_end(world, &outcome, goal != Goal::Roll, is_blameless))
+    });
 }
 
 impl fmt::Display for Report {

@@ -3,7 +3,10 @@
 use std::{
     collections::BTreeMap,
     future::pending,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -11,7 +14,7 @@ use itertools::Itertools;
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
-use super::{Checker, Scenario};
+use super::{Checker, Scenario, mischief};
 use crate::{
     egress::Egress,
     model::{Event, Happening, Notice, Phase, PoolStatus, Timestamp, Wait},
@@ -24,6 +27,7 @@ use crate::{
 
 /// Far beyond the sum of any scenario's deadlines.
 const FOREVER: Duration = Duration::from_secs(4 * 3600);
+pub const NOTHING_TO_ROLL_BACK: &str = "nothing is left to roll back";
 const MOST_DECISIONS_AT_ONCE: u32 = 2_000;
 
 /// What befalls a runner, and when.
@@ -42,6 +46,8 @@ pub enum Fate {
     CutOff(Duration),
     /// A second runner, with that goal, asks it to give way.
     TakenOver(Duration, Goal),
+    /// Likewise, with a file that has other targets.
+    Retargeted(Duration),
     /// It is that second runner.
     Usurping,
 }
@@ -49,6 +55,7 @@ pub enum Fate {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Done,
+    RolledBack,
     Stopped,
     Killed,
     GaveWay,
@@ -62,6 +69,8 @@ pub struct Stage {
     pub sim: Sim,
     pub scenario: Scenario,
     pub own_node: Option<String>,
+    /// Runs are given `--retry`.
+    pub retries: AtomicBool,
     pub events: Mutex<Vec<Event>>,
     sandbox: Option<Arc<Sandbox>>,
 }
@@ -79,7 +88,15 @@ impl Stage {
         runtime.expect("a runtime without I/O needs nothing from the system").block_on(async {
             let world = settled_world(&scenario);
             let sim = Sim::start(Clock::Virtual { origin: world.now, started: Instant::now() }, world);
-            script(&mut Self { sim, scenario, own_node: None, events: Mutex::default(), sandbox }).await
+            script(&mut Self {
+                sim,
+                scenario,
+                own_node: None,
+                retries: false.into(),
+                events: Mutex::default(),
+                sandbox,
+            })
+            .await
         })
     }
 
@@ -104,6 +121,14 @@ impl Stage {
                 let usurper = async {
                     sleep(at).await;
                     self.live(other_goal, Fate::Usurping, &Link::new(&self.sim)).await
+                };
+                tokio::join!(biased; self.live(goal, fate, &link), usurper).0
+            }
+            Fate::Retargeted(at) => {
+                let usurper = async {
+                    sleep(at).await;
+                    self.sim.with(mischief::retarget);
+                    self.live(goal, Fate::Usurping, &Link::new(&self.sim)).await
                 };
                 tokio::join!(biased; self.live(goal, fate, &link), usurper).0
             }
@@ -140,16 +165,19 @@ impl Stage {
         outcome
     }
 
-    /// What `noderoll apply --yes` or `noderoll abort --yes` does.
+    /// What `noderoll apply`, `abort` or `rollback` does with `--yes`.
     async fn apply(&self, goal: Goal, fate: Fate, link: &Link) -> Result<Outcome, RunError> {
         let mut runner = self.runner(goal, link).await;
         let vacancy = match runner.await_vacancy(|_| {}).await {
             Err(RunError::Held { holder }) if fate == Fate::Usurping => Err(holder),
             vacancy => Ok(vacancy?),
         };
-        let plan = runner.survey(goal == Goal::Roll).await?;
+        let plan = runner.survey(goal != Goal::Undo).await?;
         if plan.is_blocked() && !self.scenario.ignores_blockers {
             return Ok(Outcome::Refused(plan.concerns[0].message.clone()));
+        }
+        if goal == Goal::RollBack && !plan.rolls_back() {
+            return Ok(Outcome::Refused(NOTHING_TO_ROLL_BACK.to_owned()));
         }
         let vacancy = match vacancy {
             Ok(vacancy) => vacancy,
@@ -165,6 +193,8 @@ impl Stage {
         let (pools, _) = runner.roll(vacancy, time_up, signal, &mut spectator).await?;
         Ok(if pools.iter().any(|pool| pool.phase == Phase::Failed) {
             Outcome::Failed(pools.iter().flat_map(|pool| &pool.failures).join("; "))
+        } else if pools.iter().any(|pool| pool.phase == Phase::RolledBack) {
+            Outcome::RolledBack
         } else if pools.iter().any(|pool| pool.phase == Phase::Stopped) {
             Outcome::Stopped
         } else {
@@ -190,7 +220,7 @@ impl Stage {
         let reach = Reach { cluster: Arc::new(link.clone()), pools, policies: Vec::new(), clock, fence };
         Runner::new(
             rollout.clone(),
-            Intent { goal, force, own_node, run, ..Intent::default() },
+            Intent { goal, force, retry: self.retries.load(Ordering::Relaxed), own_node, run, ..Intent::default() },
             reach,
             format!("runner-{serial}"),
         )
@@ -235,6 +265,7 @@ impl Outcome {
         match self {
             Self::Done if goal == Goal::Undo => "run: aborted cleanly",
             Self::Done => "run: up to date",
+            Self::RolledBack => "run: rolled back",
             Self::Stopped => "run: stopped early",
             Self::Killed => "run: killed",
             Self::GaveWay => "run: gave way to another runner",
@@ -258,6 +289,7 @@ impl Audience for Spectator<'_> {
         if let Happening::Notice { code: Notice::Assumed | Notice::SizeChanged, message } = &event.what {
             self.stage.sim.with(|world| world.check(|checker, _| checker.on_notice(message)));
         }
+        self.stage.sim.with(|world| world.check(|checker, world| checker.on_event(world, event)));
         self.stage.events.lock().unwrap_or_else(PoisonError::into_inner).push(event.clone());
     }
 
@@ -265,9 +297,9 @@ impl Audience for Spectator<'_> {
         let now = self.stage.sim.clock.now();
         self.decisions = (now, if self.decisions.0 == now { self.decisions.1 + 1 } else { 0 });
         assert!(self.decisions.1 < MOST_DECISIONS_AT_ONCE, "the runner spins at {now}: {pools:?}");
+        self.silent.retain(|name, _| pools.iter().any(|pool| pool.name == *name));
         for pool in pools {
-            let is_over = matches!(pool.phase, Phase::UpToDate | Phase::Stopped | Phase::Aborted | Phase::Failed);
-            if is_over || !pool.waiting.is_empty() || !pool.nodes.is_empty() {
+            if pool.phase.has_ended() || !pool.waiting.is_empty() || !pool.nodes.is_empty() {
                 self.silent.remove(&pool.name);
             } else {
                 let since = *self.silent.entry(pool.name.clone()).or_insert(now);

@@ -9,7 +9,7 @@ use super::{Fate, mischief::Mischief};
 use crate::{
     planner::Goal,
     sim::{App, AppKind, CloudGroup, Flaw, Image, Weather, cloud::Settings},
-    spec::{Amount, OnTimeout, PluginUse, Pool, ProviderUse, Role, Rollout, SizeRange, Strategy},
+    spec::{Amount, OnFailure, OnTimeout, PluginUse, Pool, ProviderUse, Role, Rollout, SizeRange, Strategy},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -90,13 +90,23 @@ impl Scenario {
     /// Nothing happens but to the runner and its calls, so the rollout must end as an unbroken one would.
     pub fn is_blameless(&self) -> bool {
         let is_gentle = |(goal, fate): &(Goal, Fate)| {
-            *goal == Goal::Roll && !matches!(fate, Fate::TimeUp(_) | Fate::TakenOver(_, Goal::Undo))
+            *goal == Goal::Roll
+                && !matches!(
+                    fate,
+                    Fate::TimeUp(_) | Fate::TakenOver(_, Goal::Undo | Goal::RollBack) | Fate::Retargeted(_)
+                )
         };
         self.mischief.is_empty()
             && self.storm.iter().all(is_gentle)
             && self.last_goal == Goal::Roll
             && self.weather.traps == 0
             && self.image.as_ref().is_none_or(|image| image.flaw.is_none())
+    }
+
+    pub fn may_roll_back(&self) -> bool {
+        let asks =
+            |(goal, fate): &(Goal, Fate)| *goal == Goal::RollBack || matches!(fate, Fate::TakenOver(_, Goal::RollBack));
+        self.storm.iter().any(asks) || self.rollout.spec.pools.iter().any(|pool| pool.on_failure == OnFailure::Rollback)
     }
 
     fn draw_pool(&mut self, rng: &mut Rng, name: &str, is_control_plane: bool, for_components: bool) {

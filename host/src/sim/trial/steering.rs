@@ -1,4 +1,4 @@
-//! Steps, limits across pools, and the person who pauses, approves and takes over.
+//! Steps, limits across pools, and the person who pauses, approves, takes over and rolls back.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -13,8 +13,8 @@ use crate::{
     model::Pause,
     planner::Goal,
     runner::Helm,
-    sim::Link,
-    spec::{Amount, PoolStep, Role, Zones},
+    sim::{Flaw, Link},
+    spec::{Amount, OnFailure, PoolStep, Role, Zones},
 };
 
 const APPROVES_EVERY: Duration = Duration::from_secs(45);
@@ -49,6 +49,34 @@ impl Scenario {
                 *fate = Fate::TakenOver(moment(rng), pick(rng, &[Goal::Roll, Goal::Roll, Goal::Undo]));
             }
         }
+        self
+    }
+}
+
+impl Scenario {
+    /// This too has a generator of its own.
+    pub fn with_second_thoughts(mut self) -> Self {
+        let rng = &mut Rng::with_seed(self.seed.rotate_left(32) ^ 0x5eed);
+        if !chance(rng, 35) {
+            return self;
+        }
+        let moment = |rng: &mut Rng| Duration::from_millis(rng.u64(0..=150_000));
+        for pool in self.rollout.spec.pools.iter_mut().filter(|pool| pool.role == Role::Worker) {
+            pool.on_failure = pick(rng, &[OnFailure::Rollback, OnFailure::Rollback, OnFailure::Stop]);
+        }
+        if let Some(image) = self.image.as_mut().filter(|_| chance(rng, 40)) {
+            let decays = Flaw::Decays(seconds(rng.u64(5..=60)));
+            image.flaw = Some(pick(rng, &[Flaw::NeverJoins, Flaw::NeverReady, Flaw::Relapses, decays, decays]));
+        }
+        for (position, (goal, fate)) in self.storm.iter_mut().enumerate().filter(|(_, it)| it.0 == Goal::Roll) {
+            match rng.u8(..10) {
+                0..3 if position > 0 => *goal = Goal::RollBack,
+                3..5 => *fate = Fate::TakenOver(moment(rng), Goal::RollBack),
+                5..7 => *fate = Fate::Retargeted(moment(rng)),
+                _ => {}
+            }
+        }
+        self.last_goal = if chance(rng, 40) { Goal::RollBack } else { self.last_goal };
         self
     }
 }

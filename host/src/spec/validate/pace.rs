@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Checked, refuse, timeout};
-use crate::spec::{Amount, Pool, Role, Spec, did_you_mean};
+use crate::spec::{Amount, OnFailure, Pool, Role, Spec, did_you_mean};
 
 pub fn pace(spec: &Spec) -> Checked {
     timeout("spec.pauseTimeout".to_owned(), spec.pause_timeout)?;
@@ -12,7 +12,7 @@ pub fn pace(spec: &Spec) -> Checked {
     }
     spec.pools.iter().enumerate().try_for_each(|(index, pool)| {
         let at = format!("spec.pools[{index}]");
-        steps(&at, pool).and_then(|()| order(&at, pool, spec))
+        steps(&at, pool).and_then(|()| on_failure(&at, pool)).and_then(|()| order(&at, pool, spec))
     })
 }
 
@@ -41,6 +41,14 @@ fn steps(at: &str, Pool { steps, canary, .. }: &Pool) -> Checked {
         ),
         None => Ok(()),
     }
+}
+
+fn on_failure(at: &str, pool: &Pool) -> Checked {
+    if pool.role == Role::ControlPlane && pool.on_failure == OnFailure::Rollback {
+        let hint = "remove it, and run `noderoll rollback` once you have looked at etcd";
+        return refuse(format!("{at}.onFailure"), "a control plane that has failed is left to a person", hint);
+    }
+    Ok(())
 }
 
 fn order(at: &str, pool: &Pool, spec: &Spec) -> Checked {

@@ -26,6 +26,7 @@ impl Checker {
             Deed::Resize { group, size } => self.before_resize(world, group, size),
             Deed::Remove { machine, .. } => {
                 self.removed.insert(machine);
+                self.note_evening(world, machine);
                 self.before_downfall(world, machine);
             }
             Deed::Update { machine } => self.before_update(world, machine),
@@ -37,7 +38,9 @@ impl Checker {
             }
             Deed::SetBounds { group, min, max } => {
                 let (pool, name) = (self.pool_with(group), &world.groups[group].name);
-                let may_set = pool.size.is_some() || world.groups[group].stamp.is_some();
+                let is_restored =
+                    pool.is_returning && pool.strategy == Strategy::Swap && max >= self.groups[group].settings.max;
+                let may_set = pool.size.is_some() || world.groups[group].stamp.is_some() || is_restored;
                 self.require(world, 8, may_set, || format!("the bounds of group {name} are changed for good"));
                 (self.groups[group].settings.min, self.groups[group].settings.max) = (min, max);
             }
@@ -57,6 +60,7 @@ impl Checker {
         let (book, pool) = (&self.groups[group], self.pool_with(group));
         let has_old = world.members(group).any(|(machine, _)| self.is_old(world, machine))
             || book.has_new_template
+            || self.gap(world, group) > 1
             || self.is_forced;
         let is_within = pool.strategy != Strategy::Swap || has_old || i64::from(size) <= self.largest(pool);
         self.require(world, 2, is_within || size < world.groups[group].size, || {
@@ -181,7 +185,9 @@ impl Checker {
         // An eviction may be on its way when its node is given back.
         let is_in_flight = book.is_retiring || world.now <= book.unfit_at + CLUSTER_NEWS;
         let is_prepared = book.is_prepared || !book.is_retiring || !self.has_blocking_hook;
-        let may_delete = self.pool_of(world, machine).may_delete_pods;
+        let pool = self.pool_of(world, machine);
+        let was_unready = ready_since.is_none_or(|since| world.now <= since + CLUSTER_NEWS);
+        let may_delete = pool.may_delete_pods || (pool.is_returning && was_unready);
         self.require(world, 6, is_in_flight, || format!("pod {name} is moved off a node that is not retiring"));
         self.require(world, 3, is_prepared, || format!("pod {name} is moved before the hook is done"));
         self.require(world, 3, may_delete || !is_deletion, || format!("pod {name} is deleted past its budget"));

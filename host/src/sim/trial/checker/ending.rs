@@ -49,6 +49,7 @@ impl Checker {
             self.check_groups_left(world, pool, is_aborted);
             if is_blameless {
                 self.check_effort(world, pool);
+                self.check_spread(world, pool);
             }
         }
         (0..self.groups.len()).filter(|it| !world.groups[*it].is_deleted).for_each(|it| self.check_settings(world, it));
@@ -72,7 +73,7 @@ impl Checker {
             (true, updates) => updates > 1,
             (false, updates) => updates > 0,
         };
-        let wasted = all.filter(is_wasted).collect_vec();
+        let wasted = all.filter(|index| !self.evened.contains(index)).filter(is_wasted).collect_vec();
         let (was, is): (i64, i64) =
             (pool.groups.iter().map(|it| self.groups[*it].size).sum(), size_of(world, &pool.groups));
         let wanted = pool.size.as_ref().map_or(was, |range| was.clamp(*range.start(), *range.end()));

@@ -9,6 +9,8 @@ mod deeds;
 mod ending;
 mod pace;
 mod pools;
+mod rollback;
+mod zones;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -53,6 +55,8 @@ pub struct Checker {
     incumbents: usize,
     /// Those that noderoll has removed.
     removed: BTreeSet<usize>,
+    /// Of those, the new ones that it took from a crowded zone.
+    evened: BTreeSet<usize>,
     /// Those that it has updated, once for each time.
     updated: Vec<usize>,
     /// Those that an operator has labelled to be left out, and when.
@@ -95,6 +99,7 @@ impl Checker {
             veterans: world.machines.len(),
             incumbents: world.machines.len(),
             removed: BTreeSet::new(),
+            evened: BTreeSet::new(),
             left_out: BTreeMap::new(),
             is_forced: scenario.force,
             has_policy: !spec.policies.is_empty(),
@@ -171,6 +176,15 @@ impl Checker {
     }
 
     fn is_old(&self, world: &World, index: usize) -> bool {
+        let machine = &world.machines[index];
+        match self.pool_with(machine.group).is_returning {
+            true => machine.image.name != rollback::FIRST_IMAGE && !self.left_out.contains_key(&index),
+            false => self.is_behind(world, index),
+        }
+    }
+
+    /// By the file's measure.
+    fn is_behind(&self, world: &World, index: usize) -> bool {
         let machine = &world.machines[index];
         let (group, pool) = (&world.groups[machine.group], self.pool_with(machine.group));
         let is_forced = self.is_forced && index < self.veterans && !self.updated.contains(&index);
@@ -274,7 +288,7 @@ impl Checker {
 
     /// A second `--force` after the first has finished would rightly start again.
     pub fn awaits_force(&self, world: &World) -> bool {
-        self.is_forced && (0..self.veterans).any(|index| world.machines[index].is_alive() && self.is_old(world, index))
+        self.is_forced && (0..self.veterans).any(|it| world.machines[it].is_alive() && self.is_behind(world, it))
     }
 
     pub fn pool_name(&self, group: usize) -> String {

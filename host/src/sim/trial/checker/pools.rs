@@ -14,6 +14,7 @@ pub struct PoolRules {
     pub groups: Vec<usize>,
     pub strategy: Strategy,
     pub is_absent: bool,
+    pub is_returning: bool,
     /// What the file says.
     pub size: Option<RangeInclusive<i64>>,
     pub has_labels: bool,
@@ -35,6 +36,7 @@ impl PoolRules {
             groups: groups.to_vec(),
             strategy: pool.strategy,
             is_absent: pool.absent,
+            is_returning: false,
             size: if pool.absent { Some(0..=0) } else { pool.size.map(|it| it.min.into()..=it.max.into()) },
             has_labels: !pool.node_labels.is_empty(),
             is_control_plane,
@@ -188,6 +190,9 @@ impl Checker {
 
     /// Call when something is started in a worker pool.
     pub(super) fn check_control_plane_done(&mut self, world: &World) {
+        if self.pools.iter().any(|pool| pool.is_returning) {
+            return;
+        }
         let groups = (0..world.groups.len()).filter(|group| world.groups[*group].is_control_plane);
         let mut machines = groups.flat_map(|group| world.members(group)).filter(|(_, machine)| machine.is_alive());
         let is_sick = |index| {

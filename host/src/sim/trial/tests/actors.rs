@@ -155,6 +155,7 @@ fn two_removals_at_once_in_a_group_that_refills_launch_no_extra_machine() {
     (scenario.pool().max_surge, scenario.pool().max_unavailable) = (Some(Amount::Nodes(0)), Some(Amount::Nodes(2)));
     scenario.add_pool("surging", vec![CloudGroup::new("surging", 3, "v1")]).max_surge = Some(Amount::Nodes(2));
     scenario.groups[1].refills = true;
+    scenario.groups[1].zones.truncate(1);
     scenario.rollout.spec.pools[1].max_unavailable = Some(Amount::Nodes(1));
     play(scenario, async |stage| {
         stage.rolls().await;

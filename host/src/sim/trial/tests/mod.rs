@@ -7,6 +7,7 @@ mod health;
 mod in_place;
 mod labels;
 mod pace;
+mod rollback;
 mod runner;
 mod seeds;
 mod size;
@@ -15,6 +16,8 @@ mod steps;
 mod story;
 mod swap;
 mod versions;
+mod way_back;
+mod zones;
 
 use std::time::Duration;
 
@@ -56,6 +59,12 @@ impl Scenario {
     /// Towards a target, which stands for the scenario's image.
     fn by(mut self, strategy: Strategy) -> Self {
         (self.pool().strategy, self.pool().target) = (strategy, Some(serde_json::json!({})));
+        self
+    }
+
+    /// So that no node is replaced for its zone.
+    fn in_one_zone(mut self) -> Self {
+        self.groups[0].zones.truncate(1);
         self
     }
 
@@ -118,6 +127,15 @@ impl Stage {
             world.targets.insert("workers".into(), Image::good(image));
             world.check(|checker, _| checker.on_new_template(0));
         });
+    }
+
+    async fn rolls_back(&self) {
+        assert_eq!(self.run(Goal::RollBack, Fate::Unharmed).await, Outcome::RolledBack);
+        self.is_clean();
+    }
+
+    fn is_clean(&self) {
+        self.sim.with(|world| world.check(|checker, world| checker.at_the_end(world, &Outcome::Done, true, false)));
     }
 
     /// The name, size, minimum and maximum of each group that exists.

@@ -11,7 +11,7 @@ impl Stage {
 
 #[test]
 fn a_story_spans_the_runs_of_one_rollout_and_the_next_begins_another() {
-    play(Scenario::plain(4), async |stage| {
+    play(Scenario::plain(4).in_one_zone(), async |stage| {
         assert_eq!(stage.run(Goal::Roll, Fate::Signalled(seconds(90))).await, Outcome::Stopped);
         tokio::time::sleep(seconds(3600)).await;
         stage.rolls().await;

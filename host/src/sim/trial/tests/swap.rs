@@ -102,7 +102,7 @@ fn a_node_that_is_left_out_keeps_its_group_in_being() {
 
 #[test]
 fn with_replace_the_template_is_set_first_and_again_when_someone_resets_it() {
-    play(Scenario::plain(3).by(Strategy::Replace), async |stage| {
+    play(Scenario::plain(3).in_one_zone().by(Strategy::Replace), async |stage| {
         stage.at(20, |world| (world.groups[0].image, world.is_stirred) = (Image::good("v1"), true));
 
         stage.rolls().await;

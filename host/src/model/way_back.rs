@@ -1,0 +1,106 @@
+//! What a rollback needs to know. The record has the part that may be shown, and a Secret the targets.
+//!
+//! Whatever a release has stored of either must open in every later one.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Failure, GroupId, InstanceId, PoolName};
+use crate::spec::Version;
+
+/// It outlasts the pool's rollout, so that a finished one can be rolled back too.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct WayBack {
+    pub leg: Leg,
+    /// The pool is part of the latest rollout.
+    pub is_latest: bool,
+    /// Those whose earlier targets are saved. Under `swap` the first is the one to go back to.
+    pub groups: Vec<GroupId>,
+    /// The highest among the nodes to go back to.
+    pub kubelet: Option<Version>,
+    /// Why there is no way back after all.
+    pub obstacle: Option<String>,
+    /// What its groups were last rolled to.
+    pub aims: BTreeSet<String>,
+    /// What they have been rolled back from, in any rollout.
+    pub rejected: BTreeSet<String>,
+    /// The failure that called for the rollback, and the new nodes that were failing validation then.
+    pub cause: Option<Failure>,
+    pub unfit: BTreeSet<InstanceId>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Leg {
+    /// It has left the earlier target, and has not reached a new one.
+    #[default]
+    Outbound,
+    Arrived,
+    /// Every run goes on with the rollback, until that is done or aborted.
+    Returning,
+    Returned,
+    /// Its rollback was aborted.
+    Stranded,
+}
+
+/// All that a provider is told about what to roll to.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Aim {
+    pub target: Value,
+    pub version: Option<Version>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SavedTargets {
+    pub pools: BTreeMap<PoolName, Saved>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Saved {
+    pub earlier: BTreeMap<GroupId, Aim>,
+    /// It is the next rollout's way back, if the provider cannot tell what a machine was made from.
+    pub latest: Option<Aim>,
+}
+
+/// Asks what some groups were made from before the rollout.
+#[derive(Clone, Debug)]
+pub struct Recollection {
+    pub rollout: String,
+    pub pool: PoolName,
+    /// Each with the instance to go back to, if it has one.
+    pub samples: Vec<(GroupId, Option<InstanceId>)>,
+    /// Save what is found, and not only find it.
+    pub is_kept: bool,
+}
+
+impl WayBack {
+    /// Whether a rollback would have something to do, if it can be done.
+    pub fn is_away(&self) -> bool {
+        self.leg != Leg::Returned
+    }
+
+    /// The rollout is under way, and could be taken back.
+    pub fn is_outbound(&self) -> bool {
+        self.leg == Leg::Outbound && self.obstacle.is_none()
+    }
+
+    pub fn turn_back(&mut self) {
+        self.leg = Leg::Returning;
+        self.rejected.extend(self.aims.iter().cloned());
+    }
+}
+
+/// A target may hold a secret.
+impl fmt::Debug for Aim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Aim").finish_non_exhaustive()
+    }
+}

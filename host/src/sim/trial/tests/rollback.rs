@@ -1,0 +1,199 @@
+//! Going back, by itself and on request.
+
+use super::*;
+use crate::{
+    sim::{App, AppKind},
+    spec::{OnFailure, PoolStep},
+};
+
+const STRATEGIES: [Strategy; 3] = [Strategy::Replace, Strategy::Swap, Strategy::InPlace];
+
+/// Its nodes pass the first step, and fail in the soak of the second.
+fn decaying(size: u32) -> Scenario {
+    let mut scenario = Scenario::plain(size).with_flaw(Flaw::Decays(seconds(600)));
+    let step = |nodes, soak| PoolStep { nodes, soak: seconds(soak), approval: false };
+    scenario.pool().steps = vec![step(Amount::Nodes(1), 30), step(Amount::Percent(50), 3600)];
+    scenario.pool().on_failure = OnFailure::Rollback;
+    scenario
+}
+
+impl Stage {
+    fn rollbacks(&self) -> usize {
+        self.told(|what| matches!(what, Happening::RollingBack { .. })).len()
+    }
+
+    fn images(&self) -> Vec<String> {
+        self.sim.with(|world| world.groups.iter().filter(|it| !it.is_deleted).map(|it| it.image.name.clone()).collect())
+    }
+}
+
+#[test]
+fn an_image_that_fails_in_a_soak_is_rolled_back_under_each_strategy() {
+    for scenario in STRATEGIES.map(|strategy| decaying(6).by(strategy)).into_iter().chain([decaying(6)]) {
+        play(scenario, async |stage| {
+            assert_eq!(stage.roll().await, Outcome::RolledBack);
+
+            assert_eq!((stage.machines("v1").0, stage.machines("v2").0, stage.rollbacks()), (6, 0, 1));
+            assert_eq!((stage.groups(), stage.images()), (vec!["workers 6 (6-6)".to_owned()], vec!["v1".to_owned()]));
+            let result = stage.plan().await.pools.remove(0).last_result.unwrap();
+            assert!(result.ending.failures()[0].cause.contains("in the soak of step 2"), "{result:?}");
+            stage.is_clean();
+        });
+    }
+}
+
+#[test]
+fn a_runner_killed_at_any_write_of_a_rollback_leaves_it_to_the_next() {
+    for write in (1..60).step_by(3) {
+        let mut scenario = decaying(4).by(STRATEGIES[write as usize / 3 % 3]);
+        scenario.pool().on_failure = OnFailure::Stop;
+        play(scenario, async |stage| {
+            stage.run(Goal::Roll, Fate::Killed(seconds(400))).await;
+            tokio::time::sleep(seconds(15)).await;
+            if stage.run(Goal::RollBack, Fate::KilledAtWrite(write + 6)).await == Outcome::Killed {
+                assert_eq!(stage.roll().await, Outcome::RolledBack, "write {write}");
+            }
+            assert_eq!((stage.machines("v1").0, stage.machines("v2").0), (4, 0), "write {write}");
+            stage.is_clean();
+        });
+    }
+}
+
+#[test]
+fn a_target_that_was_rolled_back_is_tried_again_only_on_request() {
+    let mut scenario = Scenario::plain(2).by(Strategy::Replace).with_flaw(Flaw::NeverReady);
+    (scenario.pool().on_failure, scenario.ignores_blockers) = (OnFailure::Rollback, true);
+    play(scenario, async |stage| {
+        assert_eq!(stage.roll().await, Outcome::RolledBack);
+        assert_eq!((stage.machines("v1"), stage.machines("v2")), ((2, 2), (0, 1)));
+
+        stage.is_blocked_by("rolled-back", "rolled back before").await;
+        stage.fails_with("rolled back before").await;
+        assert_eq!(stage.machines("v2").1, 1);
+
+        stage.sim.with(super::super::mischief::mend);
+        stage.retries = true.into();
+        stage.rolls().await;
+    });
+}
+
+#[test]
+fn a_finished_rollout_is_rolled_back_once_however_often_that_is_asked() {
+    for strategy in STRATEGIES {
+        play(Scenario::plain(2).by(strategy), async |stage| {
+            stage.rolls().await;
+            stage.rolls_back().await;
+            assert_eq!((stage.machines("v1").0, stage.images()), (2, vec!["v1".to_owned()]), "{strategy}");
+
+            let again = stage.run(Goal::RollBack, Fate::Unharmed).await;
+            assert_eq!(again, Outcome::Refused(super::super::run::NOTHING_TO_ROLL_BACK.to_owned()));
+        });
+    }
+}
+
+#[test]
+fn a_rollback_that_fails_stops_and_an_abort_gives_it_up() {
+    play(decaying(4).by(Strategy::Replace), async |stage| {
+        stage.at(400, |world| world.groups[0].is_out_of_stock = true);
+        stage.fails_with("could not launch").await;
+        assert_eq!((stage.rollbacks(), stage.images()), (1, vec!["v1".to_owned()]));
+        assert!(stage.plan().await.rolls_back());
+
+        stage.sim.with(|world| world.groups[0].is_out_of_stock = false);
+        assert_eq!(stage.run(Goal::Undo, Fate::Unharmed).await, Outcome::Done);
+        stage.is_blocked_by("rolled-back", "rolled back before").await;
+        stage.rolls_back().await;
+    });
+}
+
+#[test]
+fn failed_nodes_go_although_no_new_node_can_pass_its_validators_meanwhile() {
+    let mut scenario = decaying(6);
+    scenario.pool().ready_timeout = seconds(1200);
+    play(scenario, async |stage| {
+        stage.run(Goal::Roll, Fate::Killed(seconds(500))).await;
+        tokio::time::sleep(seconds(600)).await;
+        stage.sim.with(|world| world.rules.validator_traps = Some(world.now));
+
+        stage.run(Goal::RollBack, Fate::Killed(seconds(900))).await;
+
+        assert_eq!((stage.machines("v2"), stage.machines("v1").0), ((0, 3), 6));
+    });
+}
+
+#[test]
+fn unready_pods_on_a_failed_node_are_deleted_past_the_budget_that_they_have_closed() {
+    let mut scenario = decaying(4);
+    scenario.apps[1] = App::new("web", AppKind::StatefulSet, 15, Some(1));
+    play(scenario, async |stage| {
+        assert_eq!(stage.roll().await, Outcome::RolledBack);
+        assert!(!stage.told(|what| matches!(what, Happening::PodDeleted { .. })).is_empty());
+    });
+}
+
+#[test]
+fn a_rollback_takes_the_workers_first_and_then_the_control_plane() {
+    let mut scenario = Scenario::plain(2);
+    scenario.add_control_plane(3);
+    play(scenario, async |stage| {
+        stage.rolls().await;
+        let forward = stage.drained().len();
+        stage.rolls_back().await;
+
+        let pools: Vec<_> = stage.drained()[forward..].iter().map(|node| node[..7].to_owned()).collect();
+        assert_eq!(pools, ["workers", "workers", "masters", "masters", "masters"]);
+    });
+}
+
+#[test]
+fn a_control_plane_is_not_taken_back_a_minor_version() {
+    let mut scenario = Scenario { image: Some(Image::good("k8s-v1.35.0")), ..Scenario::plain(0) };
+    scenario.add_control_plane(3).version = "v1.35".parse().ok();
+    play(scenario, async |stage| {
+        assert!(stage.concern("rollback-unavailable").await.message.contains("minor version"));
+        stage.rolls().await;
+        let outcome = stage.run(Goal::RollBack, Fate::Unharmed).await;
+        assert!(matches!(&outcome, Outcome::Refused(why) if why.contains("from v1.35.0 to v1.34.0")), "{outcome:?}");
+    });
+}
+
+#[test]
+fn one_pools_bad_nodes_turn_back_the_others_that_ask_for_it_and_stop_the_rest() {
+    let mut scenario = decaying(4);
+    let steps = scenario.pool().steps.clone();
+    for (name, on_failure) in [("second", OnFailure::Rollback), ("third", OnFailure::Stop)] {
+        let pool = scenario.add_pool(name, vec![CloudGroup::new(name, 4, "v1")]);
+        (pool.steps, pool.on_failure) = (steps.clone(), on_failure);
+    }
+    scenario.flawed_group = Some(0);
+    play(scenario, async |stage| {
+        assert_eq!(stage.roll().await, Outcome::RolledBack);
+        assert_eq!((stage.images(), stage.machines("v2").0), (["v1", "v1", "v2"].map(String::from).to_vec(), 2));
+        stage.is_clean();
+    });
+}
+
+#[test]
+fn a_budget_that_holds_a_drain_is_no_reason_to_roll_back() {
+    let mut scenario = Scenario::plain(2);
+    scenario.pool().on_failure = OnFailure::Rollback;
+    play(scenario, async |stage| {
+        stage.at(5, |world| (world.apps[1].budget, world.is_stirred) = (Some(0), true));
+        stage.fails_with("budget").await;
+        assert_eq!(stage.rollbacks(), 0);
+    });
+}
+
+#[test]
+fn a_live_runner_gives_way_to_a_rollback_which_lifts_a_pause() {
+    play(Scenario::plain(4), async |stage| {
+        let person = async {
+            tokio::time::sleep(seconds(100)).await;
+            stage.pause().await;
+            stage.sim.with(|world| world.check(|checker, _| checker.on_resuming()));
+        };
+        let (outcome, ()) = tokio::join!(stage.run(Goal::Roll, Fate::TakenOver(seconds(300), Goal::RollBack)), person);
+
+        assert_eq!((outcome, stage.count("run: rolled back"), stage.machines("v1").0), (Outcome::GaveWay, 1, 4));
+    });
+}
