@@ -34,7 +34,7 @@ def rule(app, **fields):
 
 
 def test_databases_go_last_and_jobs_are_left_to_finish(lab, example):
-    with_database, other = lab.outdated_group("workers", 2).machines()
+    with_database, other = lab.outdated_group("workers", 2, zones=2).machines()
     lab.workloads_in("databases").stateful_set("postgres", 1, on=with_database.node)
     lab.workloads.stateful_set("web", 1, stop=0.3, on=with_database.node)
     for job in ("report", "backup"):
