@@ -31,7 +31,8 @@ impl Plugin for Azure {
             Some(set) => set.validate(&usage.settings, target.as_ref())?,
             None => target.iter().try_for_each(Target::validate_for_scale_sets)?,
         }
-        Ok(grants::needs(self, &usage.settings, target.as_ref()))
+        let bodies = ["profile", "vm", "nic", "template", "parameters"].map(|field| format!("target.{field}"));
+        Ok(grants::needs(self, &usage.settings, target.as_ref()).privileged(bodies))
     }
 
     fn target_schema() -> Option<Schema> {

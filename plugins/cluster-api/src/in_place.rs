@@ -41,7 +41,7 @@ pub fn needs(config: &ClusterApi, settings: &PoolSettings, target: Option<&Targe
         (_, Some(method), Some(target)) => {
             let needs = method.needs("update", needs)?;
             method.check("target.node", &goal(method, target), settings.version.as_deref())?;
-            Ok(needs)
+            Ok(needs.privileged(["config.update", "target.node.image", "target.node.env"]))
         }
     }
 }

@@ -35,7 +35,7 @@ impl Plugin for Nodes {
             return Err(Error::invalid_pool("target", message));
         }
         self.update.check("target", &target, version)?;
-        Ok(needs)
+        Ok(needs.privileged(["config.update", "target.image", "target.env"]))
     }
 
     fn target_schema() -> Option<Schema> {

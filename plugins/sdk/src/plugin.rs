@@ -82,6 +82,8 @@ pub struct Needs {
     pub(crate) grants: BTreeMap<String, Grant>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     events: Vec<EventType>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    privileged: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -114,6 +116,15 @@ impl Needs {
     #[must_use]
     pub fn events(mut self, events: impl IntoIterator<Item = EventType>) -> Self {
         self.events.extend(events);
+        self
+    }
+
+    /// Names fields, such as `config.script` or `target.image`, through which code is run or more than machines are made.
+    ///
+    /// The operator accepts only the values of these that its own configuration allows.
+    #[must_use]
+    pub fn privileged(mut self, fields: impl IntoIterator<Item: Into<String>>) -> Self {
+        add_new(&mut self.privileged, fields);
         self
     }
 }
