@@ -92,6 +92,13 @@ impl Course {
 
     /// Absent: there is nothing to do.
     async fn prepare(self, mut setup: Setup) -> Result<Option<(Setup, Vacancy)>, Exit> {
+        if setup.is_overruled && self.goal == Goal::Roll {
+            return Err(Exit::new(
+                Code::Held,
+                "the operator runs this rollout by other pools, and would undo this run",
+            )
+            .advise("give it this file with `kubectl apply`, or delete its Rollout resource first"));
+        }
         let on_wait = |holder: &str| {
             terminal::tell(&terminal::plain(&format!("{holder} holds the Lease; seeing whether it is alive")))
         };
@@ -103,10 +110,9 @@ impl Course {
         self.show(&plan, setup.format);
         refuse_if_blocked(&plan)?;
         let (has_work, question) = match self.goal {
-            Goal::Undo => (
-                plan.pools.iter().any(|pool| pool.unfinished) || plan.pause.is_some(),
-                "Uncordon the nodes in flight and withdraw the spares?",
-            ),
+            Goal::Undo => {
+                (plan.is_unfinished() || plan.pause.is_some(), "Uncordon the nodes in flight and withdraw the spares?")
+            }
             Goal::RollBack if !plan.rolls_back() => return Ok(None),
             _ if plan.rolls_back() => (true, "Roll these nodes back?"),
             _ if plan.pools.iter().any(|pool| !pool.status.changes.is_empty()) => (true, "Make these changes?"),

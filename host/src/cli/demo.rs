@@ -7,10 +7,11 @@ use super::{
     apply::Course,
     exit::Exit,
     report,
-    setup::Wiring,
+    setup::{self, Setup},
     terminal::{self, Format},
 };
 use crate::{
+    assembly::Wiring,
     egress::Egress,
     model::Timestamp,
     planner::Intent,
@@ -65,7 +66,7 @@ async fn play(args: &Args, sim: &Sim, helm: &mut Option<Helm>) -> Result<(), Exi
     tokio::spawn(pace(args.speed));
     *helm = Some(Helm { cluster: last.1.clone(), rollout: file.rollout.metadata.name.clone() });
     let run = |(wiring, link): (Wiring, Arc<Link>)| {
-        course.follow(ready(Ok(wiring.into_setup(file.clone(), Intent::default(), link, args.output))))
+        course.follow(ready(Ok(Setup::new(wiring, file.clone(), Intent::default(), link, args.output))))
     };
     if let Some((lifetime, first)) = doomed {
         if let Ok(outcome) = timeout(lifetime, run(first)).await {
@@ -95,8 +96,8 @@ fn introduce(args: &Args) {
 
 async fn wire(file: &File, sim: &Sim) -> Result<(Wiring, Arc<Link>), Exit> {
     let (link, fence) = (Arc::new(Link::new(sim)), Fence::closed(sim.clock));
-    let egress = Egress::new(&file.rollout.spec.endpoints, fence.clone()).with_transport(PRACTICE_CLOUD, link.clone());
-    let wiring = Wiring::new(file, egress, sim.clock, fence).await?;
+    let egress = Egress::new(&file.rollout.spec.endpoints, fence).with_transport(PRACTICE_CLOUD, link.clone());
+    let wiring = setup::wire(file, egress, sim.clock).await?;
     // A real cloud would lose real machines for what is done to these nodes.
     if let Some((access, endpoint)) = wiring.bound.real_endpoints().next() {
         let message =

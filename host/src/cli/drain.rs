@@ -96,7 +96,7 @@ async fn drain(args: &Args) -> Result<(), Exit> {
 
 /// A drain takes no Lease, as kubectl takes none.
 async fn connect(args: &Args, file: Option<&File>) -> Result<Reach, Exit> {
-    let (kube, fence) = (args.cluster.connect("").await?, Fence::open(Clock::System));
+    let (kube, fence) = (args.cluster.connect().await?, Fence::open(Clock::System));
     let mut policies = Vec::new();
     if let Some(file) = file {
         let egress = args.audit.egress(file, fence.clone()).await?.with_transport("cluster", kube.transport());

@@ -9,7 +9,8 @@ use serde_json::json;
 
 use super::terminal::{self, Format};
 use crate::{
-    model::{ClusterError, Failure, Fault, Refusal, Timestamp, Trouble},
+    assembly,
+    model::{ClusterError, Failure, Refusal, Timestamp},
     planner::SurveyError,
     runner::RunError,
     spec::{File, SpecError},
@@ -75,35 +76,37 @@ impl Exit {
 
     /// A mistake in the file is shown at its line.
     pub fn of_run(error: RunError, file: &File) -> Self {
-        match error {
-            RunError::Survey(SurveyError::Mistake(mistake)) => match mistake.field {
-                Some(field) => file.error_at(&field, mistake.message, Some(mistake.hint)).into(),
-                None => Self::new(Code::BadInput, mistake.message).hint(mistake.hint),
-            },
-            RunError::Survey(SurveyError::Unanswered { index, trouble: Trouble::Plugin(error), .. })
-                if matches!(error.kind, Fault::InvalidConfig | Fault::NotFound) =>
-            {
-                let field = error.pool_field.as_deref().unwrap_or("provider.config");
-                file.error_at(&format!("spec.pools[{index}].{field}"), error.message, None).into()
-            }
-            error => error.into(),
+        match (assembly::blame(file, &error), error) {
+            (Some(in_file), _) => in_file.into(),
+            (None, RunError::Survey(SurveyError::Mistake(it))) => Self::new(Code::BadInput, it.message).hint(it.hint),
+            (None, error) => error.into(),
         }
     }
 
     /// The last line of a stream of events says how the command ended, whatever ended it.
     pub fn announce(outcome: Result<(), Self>, format: Format) -> Result<(), Self> {
         let exit = outcome.as_ref().err();
-        let errors = exit.iter().flat_map(|exit| &exit.problems).map(|problem| match problem {
-            Problem::InFile(error) => error.to_string(),
-            Problem::Plain(diagnostic) => diagnostic.to_string(),
-        });
+        let errors = exit.into_iter().flat_map(Self::errors).collect_vec();
         if format == Format::Json {
-            let (code, errors) = (exit.map_or(0, |exit| exit.code as u8), errors.collect_vec());
+            let code = exit.map_or(0, |exit| exit.code as u8);
             terminal::print_json_line(
                 &json!({"time": Timestamp::now(), "event": "exited", "code": code, "errors": errors}),
             );
         }
         outcome
+    }
+
+    /// For a command whose output is its log.
+    pub fn logged(self) -> Self {
+        self.errors().for_each(|error| tracing::error!("{error}"));
+        Self { problems: Vec::new(), ..self }
+    }
+
+    fn errors(&self) -> impl Iterator<Item = String> {
+        self.problems.iter().map(|problem| match problem {
+            Problem::InFile(error) => error.to_string(),
+            Problem::Plain(diagnostic) => diagnostic.to_string(),
+        })
     }
 
     pub fn report(self) -> ExitCode {

@@ -6,6 +6,7 @@ mod completions;
 mod demo;
 mod drain;
 mod exit;
+mod operator;
 mod plan;
 mod plugin;
 mod report;
@@ -68,15 +69,17 @@ enum Command {
     /// Write, test, inspect and share plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Carry out the cluster's Rollout resources, for as long as it runs
+    Operator(operator::Args),
     /// Print the JSON Schema of a rollout file
-    Schema,
+    Schema(schema::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    start_logging(cli.verbose);
+    start_logging(cli.verbose, matches!(cli.command, Command::Operator(_)));
     let outcome = match cli.command {
         Command::Demo(args) => block_on_one_thread(demo::run(args)),
         Command::Plan(args) => block_on(plan::run(args)),
@@ -89,7 +92,8 @@ pub fn main() -> ExitCode {
         Command::Report(args) => block_on(report::run(args)),
         Command::Drain(args) => block_on(drain::run(args)),
         Command::Plugin(command) => plugin::run(command),
-        Command::Schema => schema::run(),
+        Command::Operator(args) => block_on(operator::run(args)),
+        Command::Schema(args) => schema::run(&args),
         Command::Completions(args) => completions::run(&args),
     };
     outcome.map_or_else(Exit::report, |()| ExitCode::SUCCESS)
@@ -111,9 +115,15 @@ fn finish(runtime: Runtime, command: impl Future<Output = Result<(), Exit>>) -> 
     outcome
 }
 
-fn start_logging(verbosity: u8) {
+fn start_logging(verbosity: u8, is_json: bool) {
     let level = ["warn", "info", "debug"][usize::from(verbosity.min(2))];
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| format!("noderoll={level}").into());
+    let usual = || format!("noderoll={level},noderoll::operator=info").into();
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| usual());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);
-    logs.with_ansi(console::colors_enabled_stderr()).log_internal_errors(false).init();
+    let logs = logs.log_internal_errors(false);
+    if is_json {
+        logs.json().flatten_event(true).init();
+    } else {
+        logs.with_ansi(console::colors_enabled_stderr()).init();
+    }
 }

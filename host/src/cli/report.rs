@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { save, place }: Args) -> Result<(), Exit> {
-    write(&place.helm(&place.read()?).await?, save).await
+    write(&place.helm(&place.read()?).await?.0, save).await
 }
 
 pub async fn write(helm: &Helm, path: Option<PathBuf>) -> Result<(), Exit> {

@@ -1,8 +1,6 @@
 //! From the flags that commands share to a runner that is ready to go.
 
-use std::{env, path::PathBuf, process, sync::Arc};
-
-use uuid::Uuid;
+use std::{path::PathBuf, sync::Arc};
 
 use super::{
     exit::{Code, Exit},
@@ -10,12 +8,13 @@ use super::{
     view,
 };
 use crate::{
-    cluster::{self, Kube},
+    assembly::{self, Wiring},
+    cluster::{self, Kube, Operated, STATE_NAMESPACE},
     egress::{Audit, Egress},
     model::{Access, Concern, Plan, declared_name},
     planner::Intent,
-    plugin::{BindError, Bound, Sandbox, default_cache_dir},
-    runner::{Clock, Cluster, Fence, Helm, Reach, RunError, Runner},
+    plugin::{BindError, Sandbox, default_cache_dir},
+    runner::{Clock, Cluster, Fence, Helm, RunError, Runner},
     spec::{File, did_you_mean},
 };
 
@@ -42,14 +41,9 @@ pub struct Place {
     #[command(flatten)]
     pub cluster: ClusterFlags,
     /// Where the rollout's record and Lease are kept; every run of a rollout must use the same
-    #[arg(
-        long,
-        value_name = "NAMESPACE",
-        env = "NODEROLL_STATE_NAMESPACE",
-        default_value = "kube-system",
-        help_heading = "Cluster"
-    )]
-    pub state_namespace: String,
+    /// [default: the operator's, if it runs the rollout, or else kube-system]
+    #[arg(long, value_name = "NAMESPACE", env = "NODEROLL_STATE_NAMESPACE", help_heading = "Cluster")]
+    state_namespace: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -74,14 +68,16 @@ pub struct Setup {
     pub file: File,
     pub runner: Runner,
     pub format: Format,
+    /// The operator runs the rollout by other pools than the file's.
+    pub is_overruled: bool,
     access: Vec<Access>,
 }
 
 impl ClusterFlags {
     /// It sends nothing yet.
-    pub async fn connect(&self, namespace: &str) -> Result<Kube, Exit> {
-        let (kubeconfig, context, namespace) = (self.kubeconfig.clone(), self.context.clone(), namespace.to_owned());
-        Ok(Kube::connect(cluster::Options { kubeconfig, context, namespace }).await?)
+    pub async fn connect(&self) -> Result<Kube, Exit> {
+        let (kubeconfig, context) = (self.kubeconfig.clone(), self.context.clone());
+        Ok(Kube::connect(cluster::Options { kubeconfig, context }).await?)
     }
 }
 
@@ -92,59 +88,48 @@ impl Place {
         Ok(file)
     }
 
-    pub async fn helm(&self, file: &File) -> Result<Helm, Exit> {
-        let cluster = Arc::new(self.cluster.connect(&self.state_namespace).await?);
-        Ok(Helm { cluster, rollout: file.rollout.metadata.name.clone() })
+    /// It looks for a `Rollout` resource of the file's name. Whoever may not read that is taken to have none.
+    pub async fn locate(&self, kube: Kube, file: &File) -> (Kube, Option<Operated>) {
+        let operated = kube.operated(&file.rollout.metadata.name).await.ok();
+        let theirs = operated.as_ref().and_then(|it| it.status.state_namespace.as_deref());
+        let kube = kube.keeping_state_in(self.state_namespace.as_deref().or(theirs).unwrap_or(STATE_NAMESPACE));
+        let is_the_same = theirs == Some(&kube.namespace());
+        (kube, operated.filter(|_| is_the_same))
+    }
+
+    /// Also tells whether the operator runs the rollout.
+    pub async fn helm(&self, file: &File) -> Result<(Helm, bool), Exit> {
+        let (kube, operated) = self.locate(self.cluster.connect().await?, file).await;
+        Ok((Helm { cluster: Arc::new(kube), rollout: file.rollout.metadata.name.clone() }, operated.is_some()))
     }
 }
 
 impl Target {
     /// What is wrong with the file is found before what is wrong with the cluster.
     pub async fn set_up(&self, file: File, intent: Intent) -> Result<Setup, Exit> {
-        let kube = self.place.cluster.connect(&self.place.state_namespace).await;
+        let kube = self.place.cluster.connect().await;
         let transport = kube.as_ref().map_or_else(|_| crate::egress::nowhere(), Kube::transport);
-        let fence = Fence::closed(Clock::System);
-        let egress = self.audit.egress(&file, fence.clone()).await?.with_transport("cluster", transport);
-        let wiring = Wiring::new(&file, egress, Clock::System, fence).await?;
+        let egress = self.audit.egress(&file, Fence::closed(Clock::System)).await?.with_transport("cluster", transport);
+        let wiring = wire(&file, egress, Clock::System).await?;
         let kube = kube?;
-        kube.version().await?;
-        let intent = Intent { pools: self.pools.clone(), own_node: Some(own_node()), ..intent };
-        Ok(wiring.into_setup(file, intent, Arc::new(kube), self.output))
+        let (version, (kube, operated)) = tokio::join!(kube.version(), self.place.locate(kube.clone(), &file));
+        version?;
+        let intent = Intent { pools: self.pools.clone(), own_node: Some(assembly::own_node()), ..intent };
+        let is_overruled = operated.is_some_and(|it| !it.has_the_pools_of(&file.rollout));
+        Ok(Setup { is_overruled, ..Setup::new(wiring, file, intent, Arc::new(kube), self.output) })
     }
 }
 
-/// A file's plugins, bound and fenced.
-pub struct Wiring {
-    pub bound: Bound,
-    clock: Clock,
-    fence: Fence,
-}
-
-impl Wiring {
-    /// The fence is that of the egress.
-    pub async fn new(file: &File, egress: Egress, clock: Clock, fence: Fence) -> Result<Self, Exit> {
-        let bound = sandbox().bind(&file.rollout, Arc::new(egress)).await;
-        Ok(Self { bound: bound.map_err(|error| in_file(file, error))?, clock, fence })
-    }
-
-    pub fn into_setup(self, file: File, intent: Intent, cluster: Arc<dyn Cluster>, format: Format) -> Setup {
-        let Self { bound, clock, fence } = self;
-        let run = Uuid::new_v4();
-        let holder =
-            format!("{}/{}/{:08x}", gethostname::gethostname().to_string_lossy(), process::id(), run.as_fields().0);
-        let reach = Reach { cluster, pools: bound.pools, policies: Vec::new(), clock, fence };
-        let digests = bound.access.iter().map(|access| (access.plugin.clone(), access.digest.clone())).collect();
-        let runner = Runner::new(
-            file.rollout.clone(),
-            Intent { run, digests, file_digest: file.text.digest(), ..intent },
-            reach,
-            holder,
-        );
-        Setup { file, runner, format, access: bound.access }
-    }
+pub async fn wire(file: &File, egress: Egress, clock: Clock) -> Result<Wiring, Exit> {
+    Wiring::new(&sandbox(), &file.rollout, egress, clock).await.map_err(|error| in_file(file, error))
 }
 
 impl Setup {
+    pub fn new(wiring: Wiring, file: File, intent: Intent, cluster: Arc<dyn Cluster>, format: Format) -> Self {
+        let access = wiring.bound.access.clone();
+        Self { runner: wiring.into_runner(&file, intent, cluster), file, format, is_overruled: false, access }
+    }
+
     pub async fn survey(&mut self, foresee: bool) -> Result<Plan, Exit> {
         let mut plan = self.runner.survey(foresee).await.map_err(|error| self.explain(error))?;
         for access in self.access.iter().filter(|_| foresee) {
@@ -163,19 +148,12 @@ impl Setup {
 }
 
 impl AuditFlag {
-    /// With the other clusters that the file names.
     pub async fn egress(&self, file: &File, fence: Fence) -> Result<Egress, Exit> {
-        let mut egress = Egress::new(&file.rollout.spec.endpoints, fence).with_audit(self.open()?);
-        for (name, endpoint) in file.rollout.spec.endpoints.iter().filter(|(_, endpoint)| endpoint.is_cluster()) {
-            let (kubeconfig, context) = (endpoint.kubeconfig.clone(), endpoint.context.clone());
-            let kube = Kube::connect(cluster::Options { kubeconfig, context, namespace: String::new() }).await;
-            let kube = kube.map_err(|error| file.error_at(&format!("spec.endpoints.{name}"), error.message, None))?;
-            egress = egress.with_transport(name, kube.transport());
-        }
-        Ok(egress)
+        let egress = assembly::egress(&file.rollout, fence).await.map_err(|error| in_file(file, error))?;
+        Ok(egress.with_audit(self.open()?))
     }
 
-    fn open(&self) -> Result<Option<Audit>, Exit> {
+    pub fn open(&self) -> Result<Option<Audit>, Exit> {
         let Some(path) = &self.audit_log else { return Ok(None) };
         let unwritable =
             |error| Exit::new(Code::BadInput, format!("cannot write the audit log {}: {error}", path.display()));
@@ -203,9 +181,4 @@ pub fn check_pools(file: &File, wanted: &[String]) -> Result<(), Exit> {
 
 pub fn in_file(file: &File, error: BindError) -> Exit {
     file.error_at(&error.field, error.message, error.hint).into()
-}
-
-/// In a pod, set `NODE_NAME` from `spec.nodeName`.
-fn own_node() -> String {
-    env::var("NODE_NAME").unwrap_or_else(|_| gethostname::gethostname().to_string_lossy().into_owned())
 }

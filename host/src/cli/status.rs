@@ -50,7 +50,7 @@ pub async fn run(Args { watch, target }: Args) -> Result<(), Exit> {
 
 async fn follow(setup: &mut Setup, sight: &mut Sight) -> Result<(), Exit> {
     let (mut onlooker, mut shown) = (view::onlooker(), Vec::new());
-    while sight.runner.is_some() || sight.plan.pools.iter().any(|pool| pool.unfinished) {
+    while sight.runner.is_some() || sight.plan.is_unfinished() {
         let pools: Vec<_> = sight.plan.pools.iter().map(|pool| pool.status.clone()).collect();
         match setup.format {
             _ if pools == shown => {}

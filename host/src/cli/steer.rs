@@ -36,10 +36,13 @@ pub struct ResumeArgs {
 }
 
 pub async fn pause(PauseArgs { output, place }: PauseArgs) -> Result<(), Exit> {
-    let (helm, asked) = (place.helm(&place.read()?).await?, Pause { by: person(), since: Timestamp::now() });
-    let pause = helm.pause(asked.clone()).await?.ok_or_else(|| {
-        Exit::new(Code::Failed, format!("rollout {} is not under way, so there is nothing to pause", helm.rollout))
-    })?;
+    let (helm, is_operated) = place.helm(&place.read()?).await?;
+    if !is_operated && !helm.is_under_way().await? {
+        let message = format!("rollout {} is not under way, so there is nothing to pause", helm.rollout);
+        return Err(Exit::new(Code::Failed, message));
+    }
+    let asked = Pause { by: person(), since: Timestamp::now() };
+    let pause = helm.pause(asked.clone()).await?;
     match output {
         Format::Json => terminal::print_json(&json!({"rollout": helm.rollout, "pause": pause})),
         Format::Text if pause == asked => {
@@ -53,8 +56,8 @@ pub async fn pause(PauseArgs { output, place }: PauseArgs) -> Result<(), Exit> {
 pub async fn resume(ResumeArgs { pools, output, place }: ResumeArgs) -> Result<(), Exit> {
     let file = place.read()?;
     check_pools(&file, &pools)?;
-    let helm = place.helm(&file).await?;
-    let Resumed { pause, approved } = helm.resume(&pools).await?;
+    let (helm, is_operated) = place.helm(&file).await?;
+    let Resumed { pause, approved, standstill } = helm.resume(&pools).await?;
     let runner = helm.cluster.read_lease(&helm.rollout).await?.and_then(|lease| lease.value.holder);
     if output == Format::Json {
         let approved: Vec<_> = approved.iter().map(|(pool, step)| json!({"pool": pool, "step": step})).collect();
@@ -64,10 +67,13 @@ pub async fn resume(ResumeArgs { pools, output, place }: ResumeArgs) -> Result<(
     let lifted = pause.iter().map(|pause| format!("Lifted the pause of {}.", pause.by));
     let approvals = approved.iter().map(|(pool, step)| format!("Approved step {step} of pool {pool}."));
     let mut lines: Vec<_> = lifted.chain(approvals).collect();
+    let standstill = standstill.filter(|_| is_operated);
+    lines.extend(standstill.map(|it| format!("The operator goes on. It stood still, as {}.", it.message)));
     if lines.is_empty() {
         lines.push("Nothing is paused, and no step waits for approval.".to_owned());
     }
-    lines.extend(runner.is_none().then(|| "The rollout is not being run: `noderoll apply` runs it.".to_owned()));
+    let is_idle = runner.is_none() && !is_operated;
+    lines.extend(is_idle.then(|| "The rollout is not being run: `noderoll apply` runs it.".to_owned()));
     lines.iter().for_each(|line| terminal::print(&plain(line)));
     Ok(())
 }

@@ -160,7 +160,7 @@ impl Api {
     }
 
     /// `kube` refreshes tokens by itself, but not a certificate that a login command issued.
-    async fn client(&self) -> ClusterResult<Client> {
+    pub async fn client(&self) -> ClusterResult<Client> {
         let mut client = self.client.lock().await;
         if client.valid_until().is_some_and(|end| end.as_second() <= Timestamp::now().as_second()) {
             *client = log_in(&self.name, self.config.clone()).await?;

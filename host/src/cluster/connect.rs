@@ -21,8 +21,6 @@ pub struct Options {
     /// Absent: `KUBECONFIG`, then `~/.kube/config`, then the pod's service account.
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
-    /// Where the record and the Lease are kept.
-    pub namespace: String,
 }
 
 /// The cluster's name for messages, and how to reach it.

@@ -7,6 +7,7 @@ mod api;
 mod calls;
 mod connect;
 mod objects;
+mod operated;
 mod orders;
 mod refusal;
 mod store;
@@ -21,8 +22,11 @@ use std::sync::Arc;
 
 pub use connect::Options;
 pub use objects::read_object;
+pub use operated::Operated;
 
 use crate::{egress::Transport, model::ClusterName, runner::ClusterResult};
+
+pub const STATE_NAMESPACE: &str = "kube-system";
 
 #[derive(Clone)]
 pub struct Kube {
@@ -35,7 +39,16 @@ impl Kube {
     /// Reads the kubeconfig and gets credentials. It sends nothing: `version` is the first contact.
     pub async fn connect(options: Options) -> ClusterResult<Self> {
         let (name, config) = connect::configure(&options).await?;
-        Ok(Self { api: Arc::new(api::Api::new(name.to_string(), config).await?), name, namespace: options.namespace })
+        let api = Arc::new(api::Api::new(name.to_string(), config).await?);
+        Ok(Self { api, name, namespace: STATE_NAMESPACE.to_owned() })
+    }
+
+    pub fn keeping_state_in(self, namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..self }
+    }
+
+    pub async fn client(&self) -> ClusterResult<kube::Client> {
+        self.api.client().await
     }
 
     /// What stands behind the `cluster` endpoint of plugins.

@@ -5,6 +5,7 @@ use std::{
     io::{self, Write},
     os::unix::fs::OpenOptionsExt,
     path::Path,
+    sync::Arc,
 };
 
 use serde::Serialize;
@@ -12,7 +13,8 @@ use serde_with::skip_serializing_none;
 
 use crate::model::Timestamp;
 
-pub struct Audit(File);
+#[derive(Clone)]
+pub struct Audit(Arc<File>);
 
 /// It has no query, header or body, which is where secrets travel.
 #[skip_serializing_none]
@@ -29,11 +31,11 @@ pub struct Entry<'a> {
 
 impl Audit {
     pub fn open(path: &Path) -> io::Result<Self> {
-        OpenOptions::new().create(true).append(true).mode(0o600).open(path).map(Self)
+        OpenOptions::new().create(true).append(true).mode(0o600).open(path).map(Arc::new).map(Self)
     }
 
     /// In one write, so that lines do not mix.
     pub fn note(&self, entry: &Entry<'_>) -> io::Result<()> {
-        (&self.0).write_all(format!("{}\n", serde_json::to_string(entry)?).as_bytes())
+        (&*self.0).write_all(format!("{}\n", serde_json::to_string(entry)?).as_bytes())
     }
 }

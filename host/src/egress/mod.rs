@@ -49,9 +49,17 @@ pub struct Egress {
     /// Each is made at its first use.
     remotes: Mutex<BTreeMap<String, Arc<Remote>>>,
     aws: Arc<aws::Account>,
-    fence: Fence,
+    pub fence: Fence,
     audit: Option<Audit>,
     tap: Option<Arc<dyn Tap>>,
+    pub meter: Option<Arc<dyn Meter>>,
+}
+
+/// Counts what plugins do.
+pub trait Meter: Send + Sync {
+    fn call(&self, plugin: &str, fault: Option<Fault>);
+    /// The status is absent if no reply came.
+    fn request(&self, plugin: &str, endpoint: &str, effect: Effect, status: Option<http::StatusCode>);
 }
 
 /// Who sends a request, and on what terms.
@@ -75,12 +83,16 @@ pub enum Licence {
 
 impl Egress {
     pub fn new(endpoints: &BTreeMap<String, spec::Endpoint>, fence: Fence) -> Self {
-        let (supplied, remotes, aws, audit, tap) = Default::default();
-        Self { declared: endpoints.clone(), supplied, remotes, aws, fence, audit, tap }
+        let (supplied, remotes, aws, audit, tap, meter) = Default::default();
+        Self { declared: endpoints.clone(), supplied, remotes, aws, fence, audit, tap, meter }
     }
 
     pub fn with_audit(self, audit: Option<Audit>) -> Self {
         Self { audit, ..self }
+    }
+
+    pub fn with_meter(self, meter: Arc<dyn Meter>) -> Self {
+        Self { meter: Some(meter), ..self }
     }
 
     pub fn with_tap(self, tap: Arc<dyn Tap>) -> Self {
@@ -126,7 +138,8 @@ impl Egress {
             Some(tap) => tap.carry(effect, Box::pin(delivery)).await,
             None => delivery.await,
         };
-        let request = subject;
+        let (request, status) = (subject, outcome.as_ref().ok().map(Response::status));
+        self.meter.iter().for_each(|meter| meter.request(plugin, endpoint, effect, status));
         match &outcome {
             Ok(response) => tracing::debug!(plugin, endpoint, request, status = response.status().as_u16(), "request"),
             Err(error) => tracing::debug!(plugin, endpoint, request, reason = error.message, "request failed"),

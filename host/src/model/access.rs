@@ -33,6 +33,9 @@ pub struct Access {
     pub digest: String,
     /// By endpoint.
     pub grants: BTreeMap<String, Grant>,
+    /// What the file gives the fields that the plugin calls privileged.
+    #[serde(skip)]
+    pub privileged: BTreeMap<String, serde_json::Value>,
     #[serde(skip)]
     pub warnings: Vec<String>,
 }

@@ -2,7 +2,7 @@
 //!
 //! Like the record, whatever a release has stored must open in every later one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,30 @@ pub struct Orders {
     /// Each names a wait for approval by the moment at which it began, so it can approve no other.
     pub approvals: BTreeMap<PoolName, Timestamp>,
     pub handover: Option<Handover>,
+    pub standstill: Option<Standstill>,
+}
+
+/// Keeps the operator from beginning again what has just been stopped.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standstill {
+    pub after: Setback,
+    pub message: String,
+    /// What the pools were being rolled to. Absent until the operator has looked.
+    pub aims: Option<BTreeSet<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Setback {
+    Abort,
+    Rollback,
+    BadNodes,
+}
+
+impl Standstill {
+    pub fn new(after: Setback, message: impl Into<String>) -> Self {
+        Self { after, message: message.into(), aims: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

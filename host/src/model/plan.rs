@@ -1,6 +1,6 @@
 //! What `plan` shows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -40,6 +40,9 @@ pub struct PoolPlan {
     /// Its nodes are measured against the earlier target, and not the file's.
     pub rolls_back: bool,
     pub last_result: Option<PoolResult>,
+    /// Its target's revision, or else its groups' templates.
+    #[serde(skip)]
+    pub aims: BTreeSet<String>,
     /// As things stand. The zones that new nodes land in may change it.
     pub order: Vec<PlannedNode>,
 }
@@ -84,6 +87,14 @@ impl Plan {
         let rolled =
             groups.filter(|(pool, group)| pool.unfinished || group.outdated > 0 || !pool.status.changes.is_empty());
         rolled.map(|(pool, group)| ((pool.status.name.clone(), group.id.clone()), group.template.clone())).collect()
+    }
+
+    pub fn aims(&self) -> BTreeSet<String> {
+        self.pools.iter().flat_map(|pool| &pool.aims).cloned().collect()
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        self.pools.iter().any(|pool| pool.unfinished)
     }
 
     pub fn rolls_back(&self) -> bool {

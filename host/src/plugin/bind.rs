@@ -47,11 +47,11 @@ pub struct BindError {
 }
 
 impl BindError {
-    pub(super) fn new(field: String, message: String) -> Self {
+    pub fn new(field: String, message: String) -> Self {
         Self { field, message, hint: None }
     }
 
-    pub(super) fn hint(self, hint: String) -> Self {
+    pub fn hint(self, hint: String) -> Self {
         Self { hint: Some(hint), ..self }
     }
 }
@@ -160,7 +160,7 @@ impl<'a> Binder<'a> {
             Some(written) => covering(usage, written, &needs.grants)?,
             None => needs.grants,
         };
-        self.note_access(usage, &compiled, &grants);
+        self.note_access(usage, &compiled, &grants, &needs.privileged);
         let guest = self.guest(usage, &compiled, grants);
         Ok(Configured { guest, config: usage.config.to_string(), events: needs.events })
     }
@@ -211,7 +211,7 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
-    fn note_access(&mut self, usage: &Usage<'_>, compiled: &Compiled, grants: &Grants) {
+    fn note_access(&mut self, usage: &Usage<'_>, compiled: &Compiled, grants: &Grants, privileged: &[String]) {
         // The warning is about a rule that the user may have listed under `read` by mistake.
         let is_written = self.rollout.spec.plugins.get(usage.plugin).is_some_and(|entry| !entry.grants.is_empty());
         if self.access.iter().all(|access| access.field != usage.field) {
@@ -222,6 +222,7 @@ impl<'a> Binder<'a> {
                 source: self.source(usage.plugin).map(Source::to_string),
                 digest: compiled.digest.clone(),
                 grants: grants.written(),
+                privileged: usage.values_of(privileged),
                 warnings: if is_written { grants.warnings() } else { Vec::new() },
             });
         }

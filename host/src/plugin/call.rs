@@ -52,7 +52,10 @@ impl Guest {
     where
         F: Future<Output = wasmtime::Result<Result<T, types::Error>>>,
     {
-        Ok(self.run(licence, function).await??)
+        let outcome: PluginResult<T> = self.run(licence, function).await.and_then(|answer| Ok(answer?));
+        let Terms { plugin, egress, .. } = &*self.terms;
+        egress.meter.iter().for_each(|meter| meter.call(plugin, outcome.as_ref().err().map(|error| error.kind)));
+        outcome
     }
 
     pub async fn run<T, F>(

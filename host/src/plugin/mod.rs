@@ -19,7 +19,7 @@ mod roles;
 mod sandbox;
 mod source;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod text;
 
 pub use bind::{BindError, Bound};

@@ -37,6 +37,7 @@ pub struct Usage<'a> {
 pub struct Needs {
     pub grants: Grants,
     pub events: Option<Vec<String>>,
+    pub privileged: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,6 +45,7 @@ pub struct Needs {
 struct Answer {
     grants: BTreeMap<String, AskedGrant>,
     events: Option<Vec<String>>,
+    privileged: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,7 +74,7 @@ impl Usage<'_> {
 
     /// The guest should have no grants: a config is judged without the network.
     pub async fn ask(&self, guest: &Guest) -> Result<Needs, BindError> {
-        let (role, usage) = (self.role, self.to_json());
+        let (role, usage) = (self.role, self.to_json().to_string());
         let answer = guest.run(Licence::Read, |mut store, instance| async move {
             match role.probe(&mut store, &instance).and_then(|()| Base::new(&mut store, &instance)) {
                 Ok(plugin) => plugin.noderoll_plugin_about().call_needs(store, &usage).await.map(Ok),
@@ -84,12 +86,20 @@ impl Usage<'_> {
         parse(&answer.map_err(|error| self.rejection(&error))?).map_err(broken)
     }
 
-    fn to_json(&self) -> String {
+    /// Those of these fields that it sets. Serde also reads a list as a struct, so a list counts as each of its fields.
+    pub fn values_of(&self, fields: &[String]) -> BTreeMap<String, Value> {
+        let usage = self.to_json();
+        let value_of =
+            |field: &str| field.split('.').fold(&usage, |it, key| if it.is_object() { &it[key] } else { it });
+        fields.iter().map(|field| (field.clone(), value_of(field).clone())).filter(|(_, it)| !it.is_null()).collect()
+    }
+
+    fn to_json(&self) -> Value {
         let mut usage = json!({"role": self.role.to_string(), "config": self.config});
         if let Some((_, pool)) = self.pool {
             (usage["settings"], usage["target"]) = (settings(pool), json!(pool.wanted_target()));
         }
-        usage.to_string()
+        usage
     }
 
     fn rejection(&self, error: &types::Error) -> BindError {
@@ -113,5 +123,18 @@ fn parse(text: &str) -> Result<Needs, String> {
         .map_err(|error| printable(&format!("`needs` answered with the wrong JSON: {error}")))?;
     let asked = answer.grants.into_iter().map(|(name, AskedGrant { read, write })| (name, Grant { read, write }));
     let grants = Grants::parse(&asked.collect()).map_err(|bad| format!("in what it needs, {}", bad.message))?;
-    Ok(Needs { grants, events: answer.events })
+    Ok(Needs { grants, events: answer.events, privileged: answer.privileged })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_privileged_field_cannot_hide_in_a_list() {
+        let config = json!({"plain": {"name": "a"}, "listed": ["a", "shell"]});
+        let usage = Usage { field: String::new(), plugin: "a", role: PluginRole::Hook, config: &config, pool: None };
+        let values = usage.values_of(&["config.plain.image", "config.listed.image", "target.image"].map(String::from));
+        assert_eq!(json!(values), json!({"config.listed.image": ["a", "shell"]}));
+    }
 }

@@ -6,7 +6,7 @@ use crate::{model::ClusterError, planner::SurveyError};
 pub enum RunError {
     #[error("{holder} is running this rollout")]
     Held { holder: String },
-    #[error("this runner has lost the rollout's Lease{}", holder.as_ref().map(|it| format!(" to {it}")).unwrap_or_default())]
+    #[error("this runner has lost its Lease{}", holder.as_ref().map(|it| format!(" to {it}")).unwrap_or_default())]
     Displaced { holder: Option<String> },
     #[error("{to} has taken the rollout over {purpose}")]
     HandedOver { to: String, purpose: String },

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream::BoxStream};
 use tokio::time::sleep;
 
 use super::{Cluster, ClusterResult, RunError, journal::Journal, persistently};
-use crate::model::{Orders, Pause, PoolName, Record, Refusal, Story, declared_name};
+use crate::model::{Orders, Pause, PoolName, Record, Refusal, Standstill, Story, declared_name};
 
 const READ_AGAIN_AFTER: Duration = Duration::from_millis(500);
 const TRIES_AGAINST_OTHERS: usize = 10;
@@ -23,19 +23,21 @@ pub struct Resumed {
     pub pause: Option<Pause>,
     /// Each with the number of its step.
     pub approved: Vec<(PoolName, usize)>,
+    pub standstill: Option<Standstill>,
 }
 
 impl Helm {
-    /// Answers with the pause that is in force, which may be an earlier one. Absent: there is nothing to pause.
-    pub async fn pause(&self, pause: Pause) -> Result<Option<Pause>, RunError> {
+    pub async fn is_under_way(&self) -> Result<bool, RunError> {
         let lease = persistently(|| self.cluster.read_lease(&self.rollout)).await?;
-        if self.record().await?.pools.is_empty() && lease.is_none_or(|lease| lease.value.holder.is_none()) {
-            return Ok(None);
-        }
-        Ok(Some(self.amend(|orders| orders.pause.get_or_insert(pause.clone()).clone()).await?))
+        Ok(!self.record().await?.pools.is_empty() || lease.is_some_and(|lease| lease.value.holder.is_some()))
     }
 
-    /// Lifts a pause, and approves the steps that these pools wait at now. No pools means all.
+    /// Answers with the pause that is in force, which may be an earlier one.
+    pub async fn pause(&self, pause: Pause) -> ClusterResult<Pause> {
+        self.amend(|orders| orders.pause.get_or_insert(pause.clone()).clone()).await
+    }
+
+    /// Lifts a pause and a standstill, and approves the steps that these pools wait at now. No pools means all.
     pub async fn resume(&self, pools: &[String]) -> Result<Resumed, RunError> {
         let steps = self.record().await?.steps;
         let is_meant = |pool: &str| pools.is_empty() || pools.iter().any(|it| it == pool || it == declared_name(pool));
@@ -50,7 +52,7 @@ impl Helm {
                     approved.push((pool.clone(), advance.passed + 1));
                 }
             }
-            Resumed { pause: orders.pause.take(), approved }
+            Resumed { pause: orders.pause.take(), approved, standstill: orders.standstill.take() }
         };
         Ok(self.amend(resume).await?)
     }
@@ -59,16 +61,16 @@ impl Helm {
         persistently(|| self.cluster.read_story(&self.rollout)).await
     }
 
-    pub(super) async fn record(&self) -> Result<Record, RunError> {
+    pub async fn record(&self) -> Result<Record, RunError> {
         Ok(Journal::open(self.cluster.clone(), &self.rollout, "").await?.record)
     }
 
-    pub(super) async fn orders(&self) -> ClusterResult<Orders> {
+    pub async fn orders(&self) -> ClusterResult<Orders> {
         Ok(persistently(|| self.cluster.read_orders(&self.rollout)).await?.map(|it| it.value).unwrap_or_default())
     }
 
     /// The orders, each time that they may have changed.
-    pub(super) fn follow(&self) -> BoxStream<'static, Orders> {
+    pub fn follow(&self) -> BoxStream<'static, Orders> {
         let helm = self.clone();
         let read = move |()| helm.clone().read_at_last();
         self.cluster.watch_orders(&self.rollout).then(read).boxed()
@@ -85,7 +87,7 @@ impl Helm {
     }
 
     /// It writes only if that changes something.
-    pub(super) async fn amend<T>(&self, change: impl Fn(&mut Orders) -> T) -> ClusterResult<T> {
+    pub async fn amend<T>(&self, change: impl Fn(&mut Orders) -> T) -> ClusterResult<T> {
         let mut tries = 0;
         loop {
             let found = persistently(|| self.cluster.read_orders(&self.rollout)).await?;

@@ -23,7 +23,7 @@ pub use clock::*;
 pub use drainer::{Drainer, Rehearsal};
 pub use error::RunError;
 pub use helm::{Helm, Resumed};
-pub use lease::Vacancy;
+pub use lease::{Candidate, Tenure, Vacancy};
 pub use narrator::Audience;
 pub use perform::Reach;
 pub use ports::*;
@@ -33,14 +33,13 @@ use self::{
     chronicler::Chronicler,
     heading::Heading,
     journal::Journal,
-    lease::Candidate,
     narrator::Narrator,
     notifier::Notifier,
     observer::Observer,
     roll::{End, Loop, State},
 };
 use crate::{
-    model::{Handover, Notice, Plan, PoolStatus, Record, Story, Timestamp},
+    model::{Handover, Notice, Orders, Plan, PoolStatus, Record, Setback, Standstill, Story, Timestamp},
     planner::{self, Goal, Inquiry, Intent, Questions, Situation},
     spec::Rollout,
 };
@@ -203,11 +202,9 @@ impl Runner {
         wind_down_at: Option<Timestamp>,
         narrator: &mut Narrator<'_>,
     ) -> Result<Vec<PoolStatus>, RunError> {
-        if self.intent.goal == Goal::RollBack {
-            self.observer.meanwhile(self.helm.amend(|orders| orders.pause = None)).await?;
-        }
+        let goal = self.intent.goal;
         self.observer.orders = self.helm.follow();
-        self.observer.seen.orders = self.observer.meanwhile(self.helm.orders()).await?;
+        self.observer.seen.orders = self.observer.meanwhile(self.helm.amend(|orders| declare(goal, orders))).await?;
         let (mut asked, mut notifier, mut results) = (self.intent.clone(), Notifier::default(), Vec::new());
         loop {
             // What was listed before may be another runner's past, or be about another target.
@@ -255,6 +252,17 @@ impl Runner {
         let Candidate { reach, rollout, holder } = &self.candidate;
         self.observer.meanwhile(Journal::open(reach.cluster.clone(), rollout, holder)).await
     }
+}
+
+/// What a run with this goal overrules, and what it leaves for the operator to heed.
+fn declare(goal: Goal, orders: &mut Orders) -> Orders {
+    orders.pause.take_if(|_| goal == Goal::RollBack);
+    orders.standstill = match goal {
+        Goal::Undo => Some(Standstill::new(Setback::Abort, "it has been aborted")),
+        Goal::RollBack => Some(Standstill::new(Setback::Rollback, "it has been rolled back on request")),
+        Goal::Roll | Goal::WindDown => None,
+    };
+    orders.clone()
 }
 
 /// Repeats a call through passing trouble, for a while.

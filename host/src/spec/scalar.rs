@@ -53,7 +53,8 @@ notation!(Flag for bool, read flag, write Clone::clone, schema {
     "type": "boolean"
 });
 notation!(Span for Duration, read span, write |span: &Duration| humantime::format_duration(*span).to_string(), schema {
-    "type": ["string", "integer"], "minimum": 0, "maximum": 0, "examples": ["90s", "1h30m"]
+    "type": ["string", "integer"], "minimum": 0, "maximum": 0, "pattern": "^(0|([0-9.]+ ?[a-z]+ ?)+)$",
+    "examples": ["90s", "1h30m"]
 });
 notation!(Size for u64, read size, write Clone::clone, schema {
     "type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+([KMG]i|[kMG])?$", "examples": ["256Mi"]

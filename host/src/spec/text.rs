@@ -49,9 +49,10 @@ impl Text {
         yaml::meaning(&self.name, &self.text, &self.root)
     }
 
-    /// It changes with what the file says, and not with its layout, its comments or where it lies.
+    /// It changes with what the file's `spec` says, and not with its layout, its comments or where it lies.
     pub fn digest(&self) -> String {
-        let meaning = self.meaning::<serde_json::Value>().map_or_else(|_| self.text.clone(), |it| it.to_string());
+        let meaning = self.meaning::<serde_json::Value>();
+        let meaning = meaning.map_or_else(|_| self.text.clone(), |it| it["spec"].to_string());
         hex::encode(&Sha256::digest(meaning)[..8])
     }
 

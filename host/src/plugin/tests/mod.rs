@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Shared, so that each built-in is compiled once for all tests.
-static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(None));
+pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(None));
 
 /// A component made from `puppet.wat`. `start` and `act` are instructions, and `needs` is JSON.
 #[derive(Default)]

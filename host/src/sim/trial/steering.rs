@@ -96,7 +96,7 @@ impl Stage {
 
     pub async fn pause(&self) {
         let pause = Pause { by: "someone".to_owned(), since: self.sim.clock.now() };
-        if let Ok(Some(_)) = self.helm().pause(pause).await {
+        if matches!(self.helm().is_under_way().await, Ok(true)) && self.helm().pause(pause).await.is_ok() {
             self.sim.with(|world| {
                 world.count("paused");
                 world.check(|checker, world| checker.on_pause(world));

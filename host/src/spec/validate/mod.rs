@@ -22,6 +22,10 @@ pub fn rollout(Rollout { metadata, spec }: &Rollout) -> Checked {
     uses("spec", &spec.policies, &spec.validators, &spec.hooks)?;
     pool::pools(&spec.pools)?;
     pace::pace(spec)?;
+    access(spec)
+}
+
+pub fn access(spec: &Spec) -> Checked {
     spec.endpoints.iter().try_for_each(|(name, it)| endpoint(&format!("spec.endpoints.{name}"), name, it))?;
     spec.plugins.iter().try_for_each(|(name, it)| plugin(&format!("spec.plugins.{name}"), it, spec))
 }

@@ -72,7 +72,7 @@ fn chosen<'a>(args: &Args, file: &'a File, is_real: bool) -> Result<Vec<(usize, 
 /// Also describes the real endpoints that the providers are granted.
 async fn bind(args: &Args, file: &File, saboteur: &Arc<Saboteur>) -> Result<(Bound, Vec<String>), Exit> {
     let clock = Clock::Virtual { origin: Clock::System.now(), started: tokio::time::Instant::now() };
-    let kube = args.cluster.connect("").await;
+    let kube = args.cluster.connect().await;
     let egress = args.audit.egress(file, Fence::open(clock)).await?.with_tap(saboteur.clone());
     let egress = egress.with_transport("cluster", kube.as_ref().map_or_else(|_| nowhere(), |kube| kube.transport()));
     let egress = egress.with_transport(PRACTICE_CLOUD, demo::start(clock));

@@ -1,0 +1,64 @@
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use tokio::net::TcpListener;
+
+use super::{
+    exit::{Code, Exit},
+    setup::{AuditFlag, ClusterFlags},
+    terminal,
+};
+use crate::{
+    cluster::STATE_NAMESPACE,
+    operator::Operator,
+    plugin::{Sandbox, default_cache_dir},
+    spec::{OperatorConfig, parse_span},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The endpoints, plugins and privileged values that resources may use
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How often it looks for a new template, or for a policy's window to open
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_interval)]
+    interval: Duration,
+    /// Where it serves /metrics, /healthz and /readyz
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    listen: SocketAddr,
+    #[command(flatten)]
+    audit: AuditFlag,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    /// Where the rollouts' records and Leases are kept
+    #[arg(
+        long,
+        value_name = "NAMESPACE",
+        env = "NODEROLL_STATE_NAMESPACE",
+        default_value = STATE_NAMESPACE,
+        help_heading = "Cluster"
+    )]
+    state_namespace: String,
+}
+
+pub async fn run(args: Args) -> Result<(), Exit> {
+    operate(args).await.map_err(Exit::logged)
+}
+
+async fn operate(args: Args) -> Result<(), Exit> {
+    let stop = terminal::stop_requested()?;
+    let operator = Operator {
+        config: args.config.as_deref().map(OperatorConfig::read).transpose()?.unwrap_or_default(),
+        kube: args.cluster.connect().await?.keeping_state_in(&args.state_namespace),
+        sandbox: Sandbox::new(default_cache_dir()).when_slow(|doing| tracing::warn!("{doing}")),
+        audit: args.audit.open()?,
+        interval: args.interval,
+        metrics: Default::default(),
+    };
+    let taken = |error| Exit::new(Code::BadInput, format!("cannot listen on {}: {error}", args.listen));
+    Ok(operator.run(TcpListener::bind(args.listen).await.map_err(taken)?, stop).await?)
+}
+
+fn parse_interval(text: &str) -> Result<Duration, String> {
+    let interval = parse_span(text)?;
+    if interval < Duration::from_secs(1) { Err("the least is `1s`".to_owned()) } else { Ok(interval) }
+}

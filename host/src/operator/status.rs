@@ -1,0 +1,174 @@
+//! A resource's status. Its conditions all follow from one reason.
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::{PoolStatus, Timestamp},
+    spec::printable,
+};
+
+const LONGEST_LINE: usize = 1000;
+const MOST_LINES: usize = 10;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Status {
+    pub observed_generation: Option<i64>,
+    /// Where the operator keeps the rollout's record. The command line follows it there.
+    pub state_namespace: String,
+    /// `Accepted`, `Ready`, `Reconciling` and `Stalled`.
+    pub conditions: Vec<Condition>,
+    /// The size of all pools.
+    pub size: u32,
+    /// The nodes of all pools that are on their target.
+    pub current: u32,
+    pub outdated: u32,
+    /// The first thing that it waits for.
+    pub waiting: Option<String>,
+    pub pools: Vec<PoolReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub observed_generation: Option<i64>,
+    pub last_transition_time: String,
+}
+
+/// The fields are those of `noderoll status -o json`, with waits and failures as text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PoolReport {
+    pub name: String,
+    pub phase: String,
+    pub version: Option<String>,
+    pub size: u32,
+    pub available: u32,
+    pub current: u32,
+    pub outdated: u32,
+    pub in_flight: usize,
+    pub steps_passed: usize,
+    pub steps: usize,
+    pub seconds_left: Option<u64>,
+    /// The first ten.
+    pub waiting: Vec<String>,
+    pub failures: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+pub enum Reason {
+    UpToDate,
+    Rolling,
+    RollingBack,
+    Undoing,
+    Waiting,
+    Paused,
+    AwaitingApproval,
+    RunElsewhere,
+    Blocked,
+    Failed,
+    Error,
+    Aborted,
+    RolledBack,
+    BadNodes,
+    Invalid,
+    Forbidden,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Standing {
+    pub fn new(reason: Reason, message: impl ToString) -> Self {
+        Self { reason, message: message.to_string() }
+    }
+
+    pub fn remedy(self, remedy: Option<&str>) -> Self {
+        Self { message: [self.message.as_str()].into_iter().chain(remedy).join("; "), ..self }
+    }
+}
+
+impl Reason {
+    pub fn is_a_refusal(self) -> bool {
+        matches!(self, Self::Invalid | Self::Forbidden)
+    }
+
+    /// It takes a person, or another target.
+    pub fn is_stalled(self) -> bool {
+        self.is_a_refusal() || matches!(self, Self::Blocked | Self::Aborted | Self::RolledBack | Self::BadNodes)
+    }
+}
+
+impl Status {
+    pub fn declare(&mut self, generation: Option<i64>, Standing { reason, message }: &Standing, now: Timestamp) {
+        let message = message.lines().take(5 * MOST_LINES).map(|line| printable(line, LONGEST_LINE)).join("\n");
+        let condition = |(kind, holds): (&str, bool)| {
+            let status = if holds { "True" } else { "False" }.to_owned();
+            let same = self.conditions.iter().find(|it| it.kind == kind && it.status == status);
+            // Only a condition that is news says why.
+            let is_routine = kind != "Ready" && holds == (kind == "Accepted");
+            Condition {
+                kind: kind.to_owned(),
+                last_transition_time: same.map_or(format!("{now:.0}"), |it| it.last_transition_time.clone()),
+                status,
+                reason: if is_routine { "AsExpected".to_owned() } else { reason.to_string() },
+                message: if is_routine { String::new() } else { message.clone() },
+                observed_generation: generation,
+            }
+        };
+        let (is_ready, is_stalled) = (*reason == Reason::UpToDate, reason.is_stalled());
+        let truths = [
+            ("Accepted", !reason.is_a_refusal()),
+            ("Ready", is_ready),
+            ("Reconciling", !is_ready && !is_stalled),
+            ("Stalled", is_stalled),
+        ];
+        (self.conditions, self.observed_generation) = (truths.map(condition).into(), generation);
+        self.waiting = match reason {
+            Reason::Waiting | Reason::Paused => Some(message),
+            _ => self.pools.iter().flat_map(|pool| &pool.waiting).next().cloned(),
+        };
+    }
+
+    pub fn count(&mut self, pools: &[PoolStatus]) {
+        let sum = |part: fn(&PoolStatus) -> u32| pools.iter().map(part).sum();
+        (self.size, self.current, self.outdated) = (sum(|it| it.size), sum(|it| it.current), sum(|it| it.outdated));
+        self.pools = pools.iter().map(PoolReport::of).collect();
+    }
+}
+
+impl PoolReport {
+    fn of(pool: &PoolStatus) -> Self {
+        let of_nodes =
+            pool.nodes.iter().flat_map(|node| node.waiting.iter().map(|wait| format!("{}: {wait}", node.name())));
+        Self {
+            name: pool.name.clone(),
+            phase: pool.phase.to_string(),
+            version: pool.version.as_ref().map(ToString::to_string),
+            size: pool.size,
+            available: pool.available,
+            current: pool.current,
+            outdated: pool.outdated,
+            in_flight: pool.nodes_in_flight,
+            steps_passed: pool.steps_passed,
+            steps: pool.steps,
+            seconds_left: pool.seconds_left,
+            waiting: lines(of_nodes.chain(pool.waiting.iter().map(ToString::to_string))),
+            failures: lines(pool.failures.iter().map(ToString::to_string)),
+        }
+    }
+}
+
+fn lines(all: impl Iterator<Item = String>) -> Vec<String> {
+    all.take(MOST_LINES).map(|line| printable(&line, LONGEST_LINE)).collect()
+}

@@ -1,0 +1,91 @@
+use std::{fs, path::Path};
+
+use serde_json::{Value, json};
+
+use super::{
+    admission, definition,
+    resource::Resource,
+    status::{Reason, Standing, Status},
+};
+use crate::{
+    assembly::{self, Wiring},
+    egress::nowhere,
+    model::Timestamp,
+    plugin::tests::SANDBOX,
+    runner::{Clock, Fence},
+    spec::{OperatorConfig, Text},
+};
+
+fn in_repository(path: &str) -> String {
+    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)).unwrap()
+}
+
+fn documented_config() -> OperatorConfig {
+    let page = in_repository("docs/operator.md");
+    let block = page.split_once("```yaml\n").unwrap().1.split_once("```").unwrap().0;
+    OperatorConfig::new(Text::parse("config.yaml", block, Path::new(".")).unwrap()).unwrap()
+}
+
+async fn judge(spec: Value) -> Result<(), Standing> {
+    let resource: Resource =
+        serde_json::from_str(&json!({"metadata": {"name": "a"}, "spec": spec}).to_string()).unwrap();
+    let config = documented_config();
+    let file = admission::admit(&resource, &config)?;
+    let egress = assembly::egress(&file.rollout, Fence::closed(Clock::System)).await.unwrap();
+    let wiring = Wiring::new(&SANDBOX, &file.rollout, egress.with_transport("cluster", nowhere()), Clock::System).await;
+    wiring.map_err(admission::unbound)?.bound.access.iter().try_for_each(|access| admission::check(access, &config))
+}
+
+#[test]
+fn the_chart_has_the_definition_that_the_types_give() {
+    let committed: Value = serde_json::from_str(&in_repository("examples/helm/crds/rollouts.json")).unwrap();
+    assert!(committed == definition(), "run `noderoll schema --crd > examples/helm/crds/rollouts.json`");
+}
+
+#[tokio::test]
+async fn the_manuals_configuration_allows_what_it_says_and_no_more() {
+    let update = json!({"pod": {"containers": [{"name": "patch", "image": "registry.example/patch:3"}]}});
+    let pool = |target: Value| {
+        let provider = json!({"plugin": "nodes", "config": {"selector": "rack=a", "update": update}});
+        json!([{"name": "a", "strategy": "in-place", "provider": provider, "target": target}])
+    };
+    let check = |config: Value| json!([{"plugin": "health", "config": config}]);
+    let (pools, url) = (pool(json!({"name": "one"})), "http://prometheus.monitoring:9090");
+    let query = check(json!({"prometheus": [{"endpoint": "prometheus", "query": "up", "min": 1}]}));
+    let allowed = json!({"pools": pools, "validators": query, "endpoints": {"prometheus": {"url": url}}});
+    assert_eq!(judge(allowed).await, Ok(()));
+
+    let secret = json!({"url": url, "auth": {"bearer": {"env": "AWS_SECRET_ACCESS_KEY"}}});
+    for (spec, words) in [
+        (json!({"pools": pools, "endpoints": {"prometheus": secret}}), "spec.endpoints.prometheus"),
+        (json!({"pools": pools, "plugins": {"nodes": {"limits": {"memory": "4Gi"}}}}), "spec.plugins.nodes"),
+        (
+            json!({"pools": pools, "policies": check(json!({"probes": [{"endpoint": "prometheus", "path": "/-/x"}]}))}),
+            "GET /-/x",
+        ),
+        (json!({"pools": pool(json!({"env": {"BASH_ENV": "$(id)"}}))}), "`target.env` is privileged"),
+    ] {
+        let Standing { reason, message } = judge(spec).await.unwrap_err();
+        assert!(reason == Reason::Forbidden && message.contains(words), "{reason}: {message}");
+    }
+}
+
+#[test]
+fn a_condition_keeps_its_time_until_it_turns() {
+    let (mut status, at) = (Status::default(), |second| Timestamp::constant(second, 0));
+    status.declare(Some(1), &Standing::new(Reason::Rolling, "a"), at(1));
+    status.declare(Some(2), &Standing::new(Reason::Blocked, "b\u{1b}[2J"), at(2));
+    let seen = status
+        .conditions
+        .iter()
+        .map(|it| format!("{} {} {} {}", it.kind, it.status, it.last_transition_time, it.message));
+    assert_eq!(
+        seen.collect::<Vec<_>>(),
+        [
+            "Accepted True 1970-01-01T00:00:01Z ",
+            "Ready False 1970-01-01T00:00:01Z b\u{fffd}[2J",
+            "Reconciling False 1970-01-01T00:00:02Z ",
+            "Stalled True 1970-01-01T00:00:02Z b\u{fffd}[2J",
+        ]
+    );
+}
