@@ -10,7 +10,7 @@ requirements=$(dirname "$0")/../tests/requirements.txt
 case $name in
 lab)
     packages="kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 prometheus=2.34.0 oras=1.2.3"
-    packages="$packages python=3.12.15 pip"
+    packages="$packages kubernetes-helm=4.2.0 python=3.12.15 pip"
     pins="$packages $(cksum <"$requirements")"
     ;;
 rust)
@@ -27,14 +27,18 @@ node)
     ;;
 esac
 
-# conda-forge has no OCI registry. This unpacks the system's package of one, which takes no root.
-install_registry() {
-    if found=$(command -v docker-registry || command -v registry); then
-        ln -s "$found" "$prefix/bin/docker-registry"
-        return
-    fi
+# conda-forge has no OCI registry and no promtool. This takes the program that is on PATH under one of its names, or
+# unpacks the first of the system's packages that exists, which takes no root.
+install_from_system() {
+    program=$1 names=$2 candidates=$3
+    for alias in $names; do
+        if found=$(command -v "$alias"); then
+            ln -s "$found" "$prefix/bin/$program"
+            return
+        fi
+    done
     if ! command -v apt-get >/dev/null; then
-        echo "error: the tests need the CNCF's distribution registry. Put \`registry\` on PATH and run this again." >&2
+        echo "error: the tests need \`$program\`. Put it on PATH and run this again." >&2
         exit 1
     fi
     mkdir -p "$prefix/apt/lists/partial"
@@ -42,11 +46,11 @@ install_registry() {
         cd "$prefix/apt"
         set -- -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)"
         apt-get "$@" update
-        apt-get "$@" download docker-registry
-        dpkg-deb --extract docker-registry_*.deb .
-        mv usr/bin/docker-registry ../bin/
+        for package in $candidates; do
+            apt-get "$@" download "$package" 2>/dev/null && break
+        done
+        dpkg-deb --fsys-tarfile "$package"_*.deb | tar --extract --strip-components=3 -C ../bin "./usr/bin/$program"
     )
-    rm -r "$prefix/apt"
 }
 
 # The stamp holds the pins rather than a date, so that several checkouts can share one folder.
@@ -68,6 +72,8 @@ rm -rf "$prefix"
 if [ "$name" = lab ]; then
     "$prefix/bin/python" -m pip install --quiet --no-deps --no-compile --root-user-action=ignore \
         --requirement "$requirements"
-    install_registry
+    install_from_system docker-registry "docker-registry registry" docker-registry
+    install_from_system promtool promtool "promtool prometheus"
+    rm -rf "$prefix/apt"
 fi
 echo "$pins" >"$stamp"

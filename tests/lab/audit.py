@@ -13,7 +13,11 @@ def policy(users: Collection[str]) -> Json:
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
         "omitStages": ["RequestReceived"],
-        "rules": [{"level": "Request", "users": list(users)}, {"level": "None"}],
+        "rules": [
+            {"level": "Request", "users": list(users)},
+            {"level": "Request", "userGroups": ["system:serviceaccounts"]},
+            {"level": "None"},
+        ],
     }
 
 

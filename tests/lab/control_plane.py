@@ -84,6 +84,10 @@ class ControlPlane:
         }
         return self._write(f"{user}-{secrets.token_hex(4)}.kubeconfig", json.dumps(config))
 
+    def adopt(self, user: str, token: str) -> None:
+        """Makes `kubeconfig` and `client` work for one whom the API server knows already."""
+        self._tokens[user] = token
+
     @contextmanager
     def api_server_away(self) -> Iterator[None]:
         """Kills the API server. It returns on the same port, and every watch has expired.

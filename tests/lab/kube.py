@@ -142,7 +142,8 @@ class Informer:
 
 def _patch_type(path: str) -> str:
     """Custom resources take no strategic patch."""
-    return "merge-patch+json" if ".x-k8s.io/" in path else "strategic-merge-patch+json"
+    is_custom = ".x-k8s.io/" in path or "/noderoll.dev/" in path
+    return "merge-patch+json" if is_custom else "strategic-merge-patch+json"
 
 
 def name(item: Json) -> str:

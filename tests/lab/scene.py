@@ -194,9 +194,10 @@ class Lab:
         run.until("it has read the group again", self.has_reread_groups)
         return run
 
-    def kubectl(self, *args: str) -> str:
+    def kubectl(self, *args: str, namespaced: bool = True) -> str:
         config = self.cluster.kubeconfig(OPERATOR)
-        command = [str(tool("kubectl")), f"--kubeconfig={config}", "-n", self.namespace, *args]
+        place = ["-n", self.namespace] if namespaced else []
+        command = [str(tool("kubectl")), f"--kubeconfig={config}", *place, *args]
         env = {"HOME": str(self.folder)}
         return subprocess.run(
             command, env=env, stdout=subprocess.PIPE, text=True, check=True
