@@ -22,7 +22,7 @@ async fn connect(server: &str, context: Option<&str>) -> ClusterResult<Kube> {
     });
     std::fs::write(&file, config.to_string()).unwrap();
     let (kubeconfig, context) = (Some(file.path().into()), context.map(str::to_owned));
-    Kube::connect(Options { kubeconfig, context, namespace: "kube-system".into() }).await
+    Kube::connect(Options { kubeconfig, context }).await
 }
 
 async fn serving(answer: fn(&str, HashMap<String, String>) -> (u16, String)) -> Kube {
