@@ -13,9 +13,10 @@ interval: 5m
 # For the probes and the metrics. A cluster with only IPv6 needs "[::]:8080".
 listen: 0.0.0.0:8080
 
-# Where records and Leases are kept: by default the release's namespace.
-# The operator may read and write every ConfigMap and Secret there.
-stateNamespace: ""
+# Where records and Leases are kept. This is the command line's default too, so each can finish the other's work.
+# The operator may read and write every ConfigMap and Secret there, so keep nothing else in it.
+stateNamespace: noderoll-state
+createStateNamespace: true
 
 # The `spec` of the operator's configuration: endpoints, plugins and allow.
 config: {}

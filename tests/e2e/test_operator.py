@@ -71,10 +71,10 @@ def test_the_leader_is_killed_in_a_drain_and_the_other_replica_finishes(lab):
 
 def test_it_finishes_what_apply_began_is_steered_and_undoes_a_deleted_rollout(lab):
     workers = lab.outdated_group("workers", 2)
-    operator = Operator(lab, replicas=0)
+    operator = Operator(lab, replicas=0, interval="1h")
     operator.start()
     file = lab.rollout(pool("workers"))
-    first = lab.apply_until_stalled(file, "--state-namespace", lab.namespace, boots=0)
+    first = lab.apply_until_stalled(file, boots=0)
     lab.kubectl("apply", "-f", str(file))
     operator.await_reason("RunElsewhere")
     first.send(signal.SIGINT)
@@ -86,7 +86,7 @@ def test_it_finishes_what_apply_began_is_steered_and_undoes_a_deleted_rollout(la
     abort.expect(0)
     assert "noderoll resume" in operator.await_reason("Aborted")
     assert (len(workers.outdated()), lab.leftovers()) == (2, [])
-    assert steer(lab, "resume", file).expect(0).says("The operator goes on")
+    assert steer(lab, "resume", file).expect(0).says("The operator looks at the rollout again")
     operator.await_reason("UpToDate")
     assert steer(lab, "status", file).expect(0).says("up-to-date")
     assert steer(lab, "report", file, "--save", "-").expect(0).says(workers.machines()[0].id)
@@ -99,10 +99,12 @@ def test_it_finishes_what_apply_began_is_steered_and_undoes_a_deleted_rollout(la
     lab.kubelets.boots.close()
     steer(lab, "resume", file).expect(0)
     wait_for("a spare", lambda: lab.kubelets.boots.held)
+    steer(lab, "pause", file).expect(0)
     lab.kubectl("delete", "-f", str(file), "--wait=false")
     lab.kubelets.boots.open()
     wait_for("the resource to go", lambda: not lab.kube.items(ROLLOUTS))
     assert (len(workers.outdated()), lab.leftovers(), lab.witness.harm()) == (2, [], [])
+    assert steer(lab, "resume", file).expect(0).says("Nothing is paused")
 
 
 def test_a_bad_image_costs_one_node_and_the_next_is_rolled_when_its_window_opens(lab):
@@ -129,6 +131,11 @@ def test_a_bad_image_costs_one_node_and_the_next_is_rolled_when_its_window_opens
     steer(lab, "rollback", file, "--yes").expect(0)
     operator.await_reason("RolledBack")
     assert [machine.image for machine in workers.machines()] == [old]
+    workers.update(LaunchTemplate={"LaunchTemplateName": "workers", "Version": "3"})
+    assert "--retry" in operator.await_reason("Blocked")
+    steer(lab, "resume", file, "--retry").expect(0)
+    operator.await_reason("UpToDate")
+    assert workers.outdated() == []
     assert replica.run.exit_code is None
 
 
@@ -175,11 +182,14 @@ def test_a_resource_gets_only_what_the_operator_allows_and_a_broken_one_holds_up
         assert words in operator.await_reason("Forbidden", resource)
     operator.await_reason("Invalid", "deep")
     assert "nowhere" in operator.await_reason("Invalid", "lost")
+    operator.create("rival", nodes_pool("metal", BY_POD, {"name": "two"}))
+    assert "good" in operator.await_reason("Conflict", "rival")
     assert lab.updates.counts("updated") == {node: 1}
     assert stub.requests
     assert not (lab.folder / "touched").exists()
     lab.kubectl("delete", "rollouts.noderoll.dev", "--all", "--timeout=60s")
 
     for mistake in ({"maxsurge": 1}, {"strategy": "blue"}, {"settle": "soon"}, {"name": "A"}):
-        with pytest.raises(CalledProcessError):
+        with pytest.raises(CalledProcessError) as refusal:
             lab.kubectl("apply", "-f", str(lab.rollout(pool("workers") | mistake)))
+        assert f"spec.pools[0].{next(iter(mistake))}" in refusal.value.stderr

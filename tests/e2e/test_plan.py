@@ -1,11 +1,12 @@
 """`plan` finds trouble first, and `apply` refuses what blocks."""
 
 from lab import access, volumes
-from lab.control_plane import NEWCOMER
+from lab.control_plane import NEWCOMER, STATE, STATE_NAMESPACE
 from lab.kube import NODES
 from lab.kubelets import Role
 from lab.plans import Plan
 from lab.rollout import pool
+from lab.waiting import wait_for
 
 
 def test_blockers_stop_apply_until_a_way_round_is_chosen(lab):
@@ -104,6 +105,21 @@ def test_the_permissions_that_the_caller_lacks_block_and_those_named_suffice(lab
     access.allow(lab, ["delete"], ["nodes"])
     access.allow(lab, ["create", "update"], ["configmaps", "leases", "pods/eviction"])
     lab.apply(file, user=NEWCOMER).expect(0)
+    lab.assert_rolled(launches=1)
+
+
+def test_apply_makes_the_default_state_namespace_and_no_other(lab):
+    lab.outdated_group("workers", 1)
+    file, fresh = lab.rollout(pool("workers")), {"metadata": {"name": STATE_NAMESPACE}}
+    lab.cleanup.callback(lab.kube.create, "/api/v1/namespaces", fresh, ignore=[409])
+    lab.kube.delete(f"/api/v1/{STATE}")
+    assert lab.apply(file, "--state-namespace", "misspelt").expect(2).says("misspelt")
+    wait_for("the namespace to go", lambda: not lab.kube.get(f"/api/v1/{STATE}", ignore=[404]))
+
+    lab.start("plan", "-f", file).expect(0)
+    assert not lab.kube.get(f"/api/v1/{STATE}", ignore=[404])
+    lab.apply(file).expect(0)
+
     lab.assert_rolled(launches=1)
 
 

@@ -104,4 +104,4 @@ def test_resumed_with_another_component_it_says_so_once(lab, rollout):
 
 
 def record(lab):
-    return json.dumps(lab.kube.get("/api/v1/namespaces/kube-system/configmaps/noderoll-lab"))
+    return json.dumps(lab.kube.get("/api/v1/namespaces/noderoll-state/configmaps/noderoll-lab"))

@@ -8,7 +8,7 @@ import pytest
 from lab.azure.descriptions import ubuntu
 from lab.azure.scene import OLD as OLD_UBUNTU
 from lab.capi.scene import OLD as OLD_MACHINE
-from lab.control_plane import SYSTEM
+from lab.control_plane import STATE
 from lab.gcp import ZONAL, ZONES
 from lab.gcp.scene import OLD as OLD_TEMPLATE
 from lab.in_place import BY_POD, nodes_pool
@@ -74,8 +74,8 @@ def test_a_finished_swap_is_rolled_back_and_its_targets_are_kept_in_a_secret(lab
     assert lab.witness.harm() == []
     events = [json.loads(line) for line in run.stdout.splitlines()]
     assert [it["result"] for it in events if it["event"] == "ended"] == ["rolled-back"]
-    assert list(lab.kube.get(f"/api/v1/{SYSTEM}/secrets/noderoll-lab")["data"]) == ["targets.json"]
-    readable = json.dumps([events, lab.kube.items(f"/api/v1/{SYSTEM}/configmaps")])
+    assert list(lab.kube.get(f"/api/v1/{STATE}/secrets/noderoll-lab")["data"]) == ["targets.json"]
+    readable = json.dumps([events, lab.kube.items(f"/api/v1/{STATE}/configmaps")])
     assert "launchTemplate" not in readable
 
 

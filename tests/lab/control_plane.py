@@ -21,7 +21,8 @@ OPERATOR = "operator"
 RUNNERS = ("noderoll", "noderoll-rival")
 # Has no rights but those that a test gives it.
 NEWCOMER = "noderoll-newcomer"
-SYSTEM = "namespaces/kube-system"
+STATE_NAMESPACE = "noderoll-state"
+STATE = f"namespaces/{STATE_NAMESPACE}"
 CONTROLLERS = (
     "deployment,replicaset,statefulset,daemonset,job,disruption,namespace,podgc,nodelifecycle"
 )
@@ -55,6 +56,8 @@ class ControlPlane:
 
     def start(self) -> None:
         self.start_api()
+        # Or each process's first rollout would have a write more than the others.
+        self.kube.create("/api/v1/namespaces", {"metadata": {"name": STATE_NAMESPACE}})
         self._controllers = self._start_controllers()
         self.nodes = Informer(self.kube, NODES)
         self.pods = Informer(self.kube, PODS)
@@ -111,9 +114,9 @@ class ControlPlane:
         self.kube.delete(f"/api/v1/namespaces/{namespace}")
         self.delete_workloads(namespace)
         for path in (
-            f"/api/v1/{SYSTEM}/configmaps",
-            f"/api/v1/{SYSTEM}/secrets",
-            f"/apis/coordination.k8s.io/v1/{SYSTEM}/leases",
+            f"/api/v1/{STATE}/configmaps",
+            f"/api/v1/{STATE}/secrets",
+            f"/apis/coordination.k8s.io/v1/{STATE}/leases",
         ):
             for item in self.kube.items(path):
                 if name(item).startswith("noderoll"):

@@ -79,7 +79,7 @@ class Operator:
         return str(wait_for(f"{resource} to be {reason}", ready)["message"])
 
     def _render(self, values: Json) -> Path:
-        command = [tool("helm"), "template", "noderoll", f"{REPOSITORY}/examples/helm"]
+        command = [str(tool("helm")), "template", "noderoll", f"{REPOSITORY}/examples/helm"]
         flags = ["--include-crds", "--namespace", self._lab.namespace, "--values", "-"]
         chart = self._lab.folder / "chart.yaml"
         with chart.open("w") as out:

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import uuid
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -18,7 +19,7 @@ from lab.aws.faults import Call
 from lab.aws.groups import Conditions
 from lab.aws.handle import NodeGroup, register
 from lab.containers import Containers
-from lab.control_plane import OPERATOR, RUNNERS, SYSTEM
+from lab.control_plane import OPERATOR, RUNNERS, STATE
 from lab.kube import NODES, PODS, Json, is_cordoned, is_ready, name
 from lab.kubelets import NODE_LEASES, WORKER_ROLE, Kubelets, Role
 from lab.leftovers import Snapshot, leftovers
@@ -34,7 +35,7 @@ from lab.waiting import Timers, wait_for
 from lab.witness import Witness
 from lab.workloads import Workloads
 
-LEASE = f"/apis/coordination.k8s.io/v1/{SYSTEM}/leases/noderoll-{rollout.NAME}"
+LEASE = f"/apis/coordination.k8s.io/v1/{STATE}/leases/noderoll-{rollout.NAME}"
 
 
 class Lab:
@@ -161,6 +162,22 @@ class Lab:
         path.write_text(yaml.safe_dump(rollout.document(list(pools), spec), sort_keys=False))
         return path
 
+    def environment(self, user: str = RUNNERS[0]) -> dict[str, str]:
+        """Inherits no credential, proxy or configuration from whoever runs the tests."""
+        key = self.aws.keys.issue(user)
+        return {
+            "PATH": os.defpath,
+            "HOME": str(self.folder),
+            "XDG_CACHE_HOME": str(self._cache),
+            "KUBECONFIG": str(self.cluster.kubeconfig(user)),
+            "AWS_ENDPOINT_URL": self.aws.url,
+            "AWS_ACCESS_KEY_ID": key.id,
+            "AWS_SECRET_ACCESS_KEY": key.secret,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "NO_COLOR": "1",
+            **{name: value for name, value in os.environ.items() if name == "RUST_LOG"},
+        }
+
     def begin(self) -> None:
         """Ends the set-up: the witness counts from here. The first run of noderoll calls it."""
         if not self._before:
@@ -178,7 +195,7 @@ class Lab:
     ) -> Run:
         """Starts noderoll. A variable that is None in `env` is left unset."""
         self.begin()
-        merged = {**self._environment(user), **(env or {})}
+        merged = {**self.environment(user), **(env or {})}
         variables = {key: value for key, value in merged.items() if value is not None}
         self.runs.append(Run(args, variables, self.folder / f"run-{len(self.runs)}", program))
         return self.runs[-1]
@@ -199,9 +216,10 @@ class Lab:
         place = ["-n", self.namespace] if namespaced else []
         command = [str(tool("kubectl")), f"--kubeconfig={config}", *place, *args]
         env = {"HOME": str(self.folder)}
-        return subprocess.run(
-            command, env=env, stdout=subprocess.PIPE, text=True, check=True
-        ).stdout
+        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+        sys.stderr.write(done.stderr)
+        done.check_returncode()
+        return done.stdout
 
     def free_lease(self) -> None:
         """Spares the next runner the wait for a dead one's Lease."""
@@ -285,22 +303,6 @@ class Lab:
 
     def _snapshot(self) -> Snapshot:
         return Snapshot.take(self.kube, self.account, self.fleet)
-
-    def _environment(self, user: str) -> dict[str, str | None]:
-        """Inherits no credential, proxy or configuration from whoever runs the tests."""
-        key = self.aws.keys.issue(user)
-        return {
-            "PATH": os.defpath,
-            "HOME": str(self.folder),
-            "XDG_CACHE_HOME": str(self._cache),
-            "KUBECONFIG": str(self.cluster.kubeconfig(user)),
-            "AWS_ENDPOINT_URL": self.aws.url,
-            "AWS_ACCESS_KEY_ID": key.id,
-            "AWS_SECRET_ACCESS_KEY": key.secret,
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "NO_COLOR": "1",
-            "RUST_LOG": os.environ.get("RUST_LOG"),
-        }
 
 
 def _has_settled(node: Json) -> bool:

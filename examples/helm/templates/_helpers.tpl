@@ -3,10 +3,6 @@ app.kubernetes.io/name: noderoll
 app.kubernetes.io/instance: {{ .Release.Name }}
 {{- end }}
 
-{{- define "noderoll.stateNamespace" -}}
-{{ .Values.stateNamespace | default .Release.Namespace }}
-{{- end }}
-
 {{/* A role and its binding. It takes the chart's context, a suffix, a namespace or "", and the rules. */}}
 {{- define "noderoll.role" }}
 {{- $chart := index . 0 }}

@@ -2,8 +2,7 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  # No rollout's record has this name, as none has a dot in its own.
-  name: {{ .Release.Name }}.config
+  name: {{ .Release.Name }}
   namespace: {{ .Release.Namespace }}
   labels: {{- include "noderoll.labels" . | nindent 4 }}
 data:
@@ -44,7 +43,7 @@ spec:
             - operator
             - --config=/etc/noderoll/config.yaml
             - --interval={{ .Values.interval }}
-            - --state-namespace={{ include "noderoll.stateNamespace" . }}
+            - --state-namespace={{ .Values.stateNamespace }}
             - --listen={{ .Values.listen }}
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
@@ -68,7 +67,7 @@ spec:
             - {name: cache, mountPath: /var/cache}
             {{- with .Values.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
-        - {name: config, configMap: {name: {{ .Release.Name }}.config}}
+        - {name: config, configMap: {name: {{ .Release.Name }}}}
         - {name: cache, emptyDir: {}}
         {{- with .Values.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
       affinity:

@@ -43,7 +43,7 @@ metadata:
   labels: {{- include "noderoll.labels" . | nindent 4 }}
   annotations: {{- toYaml .Values.serviceAccountAnnotations | nindent 4 }}
 {{- include "noderoll.role" (list . "operator" "" "noderoll.rules.cluster") }}
-{{- include "noderoll.role" (list . "state" (include "noderoll.stateNamespace" .) "noderoll.rules.state") }}
+{{- include "noderoll.role" (list . "state" .Values.stateNamespace "noderoll.rules.state") }}
 {{- include "noderoll.role" (list . "events" "default" "noderoll.rules.events") }}
 {{- include "noderoll.role" (list . "heartbeats" "kube-node-lease" "noderoll.rules.heartbeats") }}
 {{- range .Values.rbac.updatePodNamespaces }}

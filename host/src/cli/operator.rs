@@ -53,6 +53,7 @@ async fn operate(args: Args) -> Result<(), Exit> {
         audit: args.audit.open()?,
         interval: args.interval,
         metrics: Default::default(),
+        claims: Default::default(),
     };
     let taken = |error| Exit::new(Code::BadInput, format!("cannot listen on {}: {error}", args.listen));
     Ok(operator.run(TcpListener::bind(args.listen).await.map_err(taken)?, stop).await?)

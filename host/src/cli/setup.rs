@@ -41,7 +41,7 @@ pub struct Place {
     #[command(flatten)]
     pub cluster: ClusterFlags,
     /// Where the rollout's record and Lease are kept; every run of a rollout must use the same
-    /// [default: the operator's, if it runs the rollout, or else kube-system]
+    /// [default: noderoll-state]
     #[arg(long, value_name = "NAMESPACE", env = "NODEROLL_STATE_NAMESPACE", help_heading = "Cluster")]
     state_namespace: Option<String>,
 }
@@ -89,17 +89,21 @@ impl Place {
     }
 
     /// It looks for a `Rollout` resource of the file's name. Whoever may not read that is taken to have none.
-    pub async fn locate(&self, kube: Kube, file: &File) -> (Kube, Option<Operated>) {
+    async fn locate(&self, kube: Kube, file: &File) -> Result<(Kube, Option<Operated>), Exit> {
         let operated = kube.operated(&file.rollout.metadata.name).await.ok();
         let theirs = operated.as_ref().and_then(|it| it.status.state_namespace.as_deref());
-        let kube = kube.keeping_state_in(self.state_namespace.as_deref().or(theirs).unwrap_or(STATE_NAMESPACE));
-        let is_the_same = theirs == Some(&kube.namespace());
-        (kube, operated.filter(|_| is_the_same))
+        let ours = self.state_namespace.as_deref().unwrap_or(STATE_NAMESPACE);
+        if let Some(theirs) = theirs.filter(|theirs| *theirs != ours && self.state_namespace.is_none()) {
+            let exit = Exit::new(Code::BadInput, format!("the operator keeps this rollout in the namespace {theirs}"));
+            return Err(exit.hint(format!("pass --state-namespace {theirs}, or {ours} for a run that began there")));
+        }
+        let is_the_same = theirs == Some(ours);
+        Ok((kube.keeping_state_in(ours), operated.filter(|_| is_the_same)))
     }
 
     /// Also tells whether the operator runs the rollout.
     pub async fn helm(&self, file: &File) -> Result<(Helm, bool), Exit> {
-        let (kube, operated) = self.locate(self.cluster.connect().await?, file).await;
+        let (kube, operated) = self.locate(self.cluster.connect().await?, file).await?;
         Ok((Helm { cluster: Arc::new(kube), rollout: file.rollout.metadata.name.clone() }, operated.is_some()))
     }
 }
@@ -112,8 +116,9 @@ impl Target {
         let egress = self.audit.egress(&file, Fence::closed(Clock::System)).await?.with_transport("cluster", transport);
         let wiring = wire(&file, egress, Clock::System).await?;
         let kube = kube?;
-        let (version, (kube, operated)) = tokio::join!(kube.version(), self.place.locate(kube.clone(), &file));
+        let (version, located) = tokio::join!(kube.version(), self.place.locate(kube.clone(), &file));
         version?;
+        let (kube, operated) = located?;
         let intent = Intent { pools: self.pools.clone(), own_node: Some(assembly::own_node()), ..intent };
         let is_overruled = operated.is_some_and(|it| !it.has_the_pools_of(&file.rollout));
         Ok(Setup { is_overruled, ..Setup::new(wiring, file, intent, Arc::new(kube), self.output) })

@@ -28,6 +28,9 @@ pub struct ResumeArgs {
     /// Approve only this pool's step; may be repeated
     #[arg(long = "pool", value_name = "NAME")]
     pools: Vec<String>,
+    /// Have the operator roll to a target that has been rolled back before
+    #[arg(long)]
+    retry: bool,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -53,10 +56,17 @@ pub async fn pause(PauseArgs { output, place }: PauseArgs) -> Result<(), Exit> {
     Ok(())
 }
 
-pub async fn resume(ResumeArgs { pools, output, place }: ResumeArgs) -> Result<(), Exit> {
+pub async fn resume(ResumeArgs { pools, retry, output, place }: ResumeArgs) -> Result<(), Exit> {
     let file = place.read()?;
     check_pools(&file, &pools)?;
     let (helm, is_operated) = place.helm(&file).await?;
+    if retry && !is_operated {
+        let exit = Exit::new(Code::BadInput, format!("no operator runs the rollout {}", helm.rollout));
+        return Err(exit.advise("run `noderoll apply --retry`"));
+    }
+    if is_operated {
+        helm.rouse(Timestamp::now(), retry).await?;
+    }
     let Resumed { pause, approved, standstill } = helm.resume(&pools).await?;
     let runner = helm.cluster.read_lease(&helm.rollout).await?.and_then(|lease| lease.value.holder);
     if output == Format::Json {
@@ -67,8 +77,8 @@ pub async fn resume(ResumeArgs { pools, output, place }: ResumeArgs) -> Result<(
     let lifted = pause.iter().map(|pause| format!("Lifted the pause of {}.", pause.by));
     let approvals = approved.iter().map(|(pool, step)| format!("Approved step {step} of pool {pool}."));
     let mut lines: Vec<_> = lifted.chain(approvals).collect();
-    let standstill = standstill.filter(|_| is_operated);
-    lines.extend(standstill.map(|it| format!("The operator goes on. It stood still, as {}.", it.message)));
+    let why = standstill.map(|it| format!(" It stood still, as {}.", it.message)).unwrap_or_default();
+    lines.extend(is_operated.then(|| format!("The operator looks at the rollout again.{why}")));
     if lines.is_empty() {
         lines.push("Nothing is paused, and no step waits for approval.".to_owned());
     }

@@ -26,7 +26,8 @@ pub use operated::Operated;
 
 use crate::{egress::Transport, model::ClusterName, runner::ClusterResult};
 
-pub const STATE_NAMESPACE: &str = "kube-system";
+/// One of its own, because whoever runs a rollout reads and writes Secrets there.
+pub const STATE_NAMESPACE: &str = "noderoll-state";
 
 #[derive(Clone)]
 pub struct Kube {

@@ -7,7 +7,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
-    Kube,
+    Kube, STATE_NAMESPACE,
     api::{Call, TIME_LIMIT, segment},
     objects::Stamp,
     refusal::error,
@@ -124,12 +124,31 @@ impl Kube {
         version: Option<&str>,
     ) -> ClusterResult<String> {
         let path = self.path_of(shelf)?;
-        let call = match version {
-            Some(_) => Call::write(Method::PUT, format!("{path}/{}", segment(&name_of(rollout))?), object),
-            None => Call::write(Method::POST, path, object),
+        let (method, path) = match version {
+            Some(_) => (Method::PUT, format!("{path}/{}", segment(&name_of(rollout))?)),
+            None => (Method::POST, path),
         };
-        let Stamp { metadata } = self.api.call(call.within(shelf.time_limit)).await?;
+        let write = || self.api.call(Call::write(method.clone(), &path, object.clone()).within(shelf.time_limit));
+        let Stamp { metadata } = match write().await {
+            // Another namespace is not made, as its name may be misspelt.
+            Err(error) if error.kind == Refusal::NotFound && version.is_none() && self.namespace == STATE_NAMESPACE => {
+                self.create_namespace().await?;
+                write().await?
+            }
+            written => written?,
+        };
         Ok(metadata.resource_version)
+    }
+
+    async fn create_namespace(&self) -> ClusterResult<()> {
+        let call = Call::write(Method::POST, "/api/v1/namespaces", json!({"metadata": {"name": self.namespace}}));
+        match self.api.call::<Stamp>(call).await {
+            Err(refusal) if refusal.kind != Refusal::Conflict => {
+                let remedy = format!("have the namespace {} created, or pass --state-namespace", self.namespace);
+                Err(error(refusal.kind, &format!("{refusal}; {remedy}")))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn path_of(&self, shelf: &Shelf) -> ClusterResult<String> {

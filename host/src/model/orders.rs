@@ -16,6 +16,10 @@ pub struct Orders {
     pub approvals: BTreeMap<PoolName, Timestamp>,
     pub handover: Option<Handover>,
     pub standstill: Option<Standstill>,
+    /// When `resume` last asked the operator to look again.
+    pub resumed: Option<Timestamp>,
+    /// The operator's next run may go to a target that has been rolled back.
+    pub retry: bool,
 }
 
 /// Keeps the operator from beginning again what has just been stopped.
@@ -23,8 +27,8 @@ pub struct Orders {
 pub struct Standstill {
     pub after: Setback,
     pub message: String,
-    /// What the pools were being rolled to. Absent until the operator has looked.
-    pub aims: Option<BTreeSet<String>>,
+    /// What the pools that it is about were being rolled to. Absent until the operator has looked.
+    pub aims: Option<BTreeMap<PoolName, BTreeSet<String>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -43,6 +43,9 @@ pub struct PoolPlan {
     /// Its target's revision, or else its groups' templates.
     #[serde(skip)]
     pub aims: BTreeSet<String>,
+    /// The UIDs of all its Nodes.
+    #[serde(skip)]
+    pub members: Vec<String>,
     /// As things stand. The zones that new nodes land in may change it.
     pub order: Vec<PlannedNode>,
 }
@@ -89,10 +92,6 @@ impl Plan {
         rolled.map(|(pool, group)| ((pool.status.name.clone(), group.id.clone()), group.template.clone())).collect()
     }
 
-    pub fn aims(&self) -> BTreeSet<String> {
-        self.pools.iter().flat_map(|pool| &pool.aims).cloned().collect()
-    }
-
     pub fn is_unfinished(&self) -> bool {
         self.pools.iter().any(|pool| pool.unfinished)
     }
@@ -102,7 +101,13 @@ impl Plan {
     }
 
     pub fn has_work(&self) -> bool {
-        self.pools.iter().any(|pool| pool.unfinished || !pool.status.is_up_to_date())
+        self.pools.iter().any(PoolPlan::has_work)
+    }
+}
+
+impl PoolPlan {
+    pub fn has_work(&self) -> bool {
+        self.unfinished || !self.status.is_up_to_date()
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     egress::grant_lines,
     model::{Access, PluginRole},
     plugin::BindError,
-    spec::{File, OperatorConfig, SpecError},
+    spec::{File, OperatorConfig, SpecError, needs_no_declaring},
 };
 
 /// The resource as a rollout file, with the operator's endpoints and plugins.
@@ -44,11 +44,12 @@ fn adopt<T: Clone + Serialize>(
     Ok(())
 }
 
-/// What a built-in asks for depends on the resource. Only a provider's requests amount to rolling nodes.
+/// What a built-in asks for depends on the resource. Only a provider's requests to its cloud amount to rolling nodes.
 pub fn check(access: &Access, config: &OperatorConfig) -> Result<(), Standing> {
     let Access { field, plugin, role, grants, privileged, .. } = access;
     let is_granted = config.shared.plugins.get(plugin).is_some_and(|entry| !entry.grants.is_empty());
-    if *role != PluginRole::Provider && !grants.is_empty() && !is_granted {
+    let is_rolling = |endpoint: &String| *role == PluginRole::Provider && needs_no_declaring(endpoint);
+    if !is_granted && !grants.keys().all(is_rolling) {
         let message = format!("plugin `{plugin}` would send requests that the operator's configuration does not grant");
         let hint = format!("to allow them, give its spec.plugins.{plugin} these lines:\n{}", grant_lines(grants));
         return Err(refusal(Reason::Forbidden, field, &message, Some(&hint)));

@@ -1,6 +1,7 @@
 //! The in-cluster form: it keeps each `Rollout` resource carried out, by the same planner and loop.
 
 mod admission;
+mod claims;
 mod controller;
 mod definition;
 mod election;
@@ -19,7 +20,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 pub use definition::definition;
 use tokio::net::TcpListener;
 
-use self::{controller::Crew, election::Election, metrics::Metrics};
+use self::{claims::Claims, controller::Crew, election::Election, metrics::Metrics};
 use crate::{cluster::Kube, egress::Audit, plugin::Sandbox, runner::RunError, spec::OperatorConfig};
 
 pub struct Operator {
@@ -30,6 +31,7 @@ pub struct Operator {
     /// Between two looks at a rollout that is not being run.
     pub interval: Duration,
     pub metrics: Metrics,
+    pub claims: Claims,
 }
 
 impl Operator {

@@ -71,6 +71,7 @@ impl Reporter {
 
     /// It shows with the next `declare`.
     pub fn count(&mut self, plan: &Plan) {
+        self.status.last_check_time = Some(format!("{:.0}", plan.time));
         self.see(&plan.pools.iter().map(|pool| pool.status.clone()).collect::<Vec<_>>());
     }
 
@@ -109,6 +110,9 @@ impl Audience for Follower<'_> {
 
     /// A run's first decisions come before its pools are listed, and count nothing.
     fn progress(&mut self, pools: &[PoolStatus]) {
+        if pools.is_empty() {
+            return;
+        }
         if pools.iter().all(|pool| !pool.groups.is_empty() || pool.phase != Default::default()) {
             self.reporter.see(pools);
         }

@@ -16,15 +16,18 @@ const MOST_LINES: usize = 10;
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
     pub observed_generation: Option<i64>,
-    /// Where the operator keeps the rollout's record. The command line follows it there.
+    /// Where the operator keeps the rollout's record.
     pub state_namespace: String,
     /// `Accepted`, `Ready`, `Reconciling` and `Stalled`.
     pub conditions: Vec<Condition>,
+    /// When the cloud and the cluster were last compared with the spec.
+    pub last_check_time: Option<String>,
     /// The size of all pools.
-    pub size: u32,
+    pub size: Option<u32>,
     /// The nodes of all pools that are on their target.
-    pub current: u32,
-    pub outdated: u32,
+    pub current: Option<u32>,
+    /// Those that are still to be rolled.
+    pub outdated: Option<u32>,
     /// The first thing that it waits for.
     pub waiting: Option<String>,
     pub pools: Vec<PoolReport>,
@@ -46,19 +49,31 @@ pub struct Condition {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PoolReport {
+    /// Under `perGroup`, POOL/GROUP.
     pub name: String,
+    /// Such as `pending`, `rolling`, `up-to-date` or `failed`.
     pub phase: String,
+    /// The oldest of its kubelets.
     pub version: Option<String>,
+    /// Its groups' sizes, without noderoll's surge.
     pub size: u32,
+    /// The nodes that have proven themselves and take pods.
     pub available: u32,
+    /// The nodes that are on the target.
     pub current: u32,
+    /// The nodes that are still to be rolled.
     pub outdated: u32,
+    /// The nodes that are being drained, removed or updated.
     pub in_flight: usize,
+    /// How many of its steps it has behind it.
     pub steps_passed: usize,
+    /// How many steps it has.
     pub steps: usize,
+    /// An estimate, from the nodes rolled so far.
     pub seconds_left: Option<u64>,
-    /// The first ten.
+    /// The first ten things that it waits for.
     pub waiting: Vec<String>,
+    /// The first ten things that have gone wrong.
     pub failures: Vec<String>,
 }
 
@@ -73,7 +88,8 @@ pub enum Reason {
     AwaitingApproval,
     RunElsewhere,
     Blocked,
-    Failed,
+    Conflict,
+    PoolFailed,
     Error,
     Aborted,
     RolledBack,
@@ -105,7 +121,8 @@ impl Reason {
 
     /// It takes a person, or another target.
     pub fn is_stalled(self) -> bool {
-        self.is_a_refusal() || matches!(self, Self::Blocked | Self::Aborted | Self::RolledBack | Self::BadNodes)
+        self.is_a_refusal()
+            || matches!(self, Self::Blocked | Self::Conflict | Self::Aborted | Self::RolledBack | Self::BadNodes)
     }
 }
 
@@ -136,12 +153,13 @@ impl Status {
         (self.conditions, self.observed_generation) = (truths.map(condition).into(), generation);
         self.waiting = match reason {
             Reason::Waiting | Reason::Paused => Some(message),
+            _ if is_stalled => None,
             _ => self.pools.iter().flat_map(|pool| &pool.waiting).next().cloned(),
         };
     }
 
     pub fn count(&mut self, pools: &[PoolStatus]) {
-        let sum = |part: fn(&PoolStatus) -> u32| pools.iter().map(part).sum();
+        let sum = |part: fn(&PoolStatus) -> u32| Some(pools.iter().map(part).sum());
         (self.size, self.current, self.outdated) = (sum(|it| it.size), sum(|it| it.current), sum(|it| it.outdated));
         self.pools = pools.iter().map(PoolReport::of).collect();
     }

@@ -56,6 +56,8 @@ async fn the_manuals_configuration_allows_what_it_says_and_no_more() {
     assert_eq!(judge(allowed).await, Ok(()));
 
     let secret = json!({"url": url, "auth": {"bearer": {"env": "AWS_SECRET_ACCESS_KEY"}}});
+    let config = json!({"endpoint": "prometheus", "namespace": "default", "cluster": "a", "groups": ["a"]});
+    let elsewhere = json!({"plugin": "cluster-api", "config": config});
     for (spec, words) in [
         (json!({"pools": pools, "endpoints": {"prometheus": secret}}), "spec.endpoints.prometheus"),
         (json!({"pools": pools, "plugins": {"nodes": {"limits": {"memory": "4Gi"}}}}), "spec.plugins.nodes"),
@@ -63,6 +65,7 @@ async fn the_manuals_configuration_allows_what_it_says_and_no_more() {
             json!({"pools": pools, "policies": check(json!({"probes": [{"endpoint": "prometheus", "path": "/-/x"}]}))}),
             "GET /-/x",
         ),
+        (json!({"pools": [{"name": "a", "provider": elsewhere}]}), "cluster.x-k8s.io"),
         (json!({"pools": pool(json!({"env": {"BASH_ENV": "$(id)"}}))}), "`target.env` is privileged"),
     ] {
         let Standing { reason, message } = judge(spec).await.unwrap_err();

@@ -1,23 +1,34 @@
 //! Whether the operator begins a run, and what it makes of one that has ended. There is no I/O here.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use itertools::Itertools;
 
 use super::status::{Reason, Standing};
 use crate::{
-    model::{Concern, Failure, Phase, Plan, PoolPlan, PoolStatus, Setback, Severity, Standstill, Step, Wait},
+    model::{
+        Concern, Ending, Failure, Phase, Plan, PoolName, PoolPlan, PoolStatus, Setback, Severity, Standstill, Step,
+        Wait,
+    },
     planner::Goal,
 };
 
-const WAYS_ON: &str = "it goes on after `noderoll resume`, a change of the spec, or a new template";
-
-/// Only a person, or something else to roll to, ends a standstill. With nothing left to do, it is moot.
+/// Only a person ends a standstill, or something else to roll to for each pool that it is about.
 pub fn still_in_force(standstill: Standstill, plan: &Plan) -> Option<Standstill> {
     if plan.rolls_back() {
         return Some(standstill);
     }
-    let is_moot = !plan.has_work() && standstill.after != Setback::Rollback;
-    let aims = standstill.aims.unwrap_or_else(|| plan.aims());
-    (!is_moot && plan.aims().is_subset(&aims)).then_some(Standstill { aims: Some(aims), ..standstill })
+    // A pool that is back on its group's own template has no work, and is not where its owner wants it.
+    let is_back = |pool: &PoolPlan| pool.last_result.iter().any(|it| matches!(it.ending, Ending::RolledBack { .. }));
+    let is_about_those = standstill.after == Setback::Rollback && plan.pools.iter().any(is_back);
+    let concerned = || plan.pools.iter().filter(|pool| if is_about_those { is_back(pool) } else { pool.has_work() });
+    let aims = standstill.aims.clone().unwrap_or_else(|| aims_of(concerned()));
+    let is_unchanged = |pool: &PoolPlan| aims.get(&pool.status.name).is_some_and(|aims| pool.aims.is_subset(aims));
+    concerned().any(is_unchanged).then_some(Standstill { aims: Some(aims), ..standstill })
+}
+
+fn aims_of<'a>(pools: impl Iterator<Item = &'a PoolPlan>) -> BTreeMap<PoolName, BTreeSet<String>> {
+    pools.map(|pool| (pool.status.name.clone(), pool.aims.clone())).collect()
 }
 
 /// The run to begin, or why there is none.
@@ -29,11 +40,15 @@ pub fn next_run(plan: &Plan, standstill: Option<&Standstill>) -> Result<Goal, St
         None => {}
     }
     let blockers = plan.concerns.iter().filter(|concern| concern.severity == Severity::Blocker);
-    let with_work = || plan.pools.iter().filter(|pool| pool.unfinished || !pool.status.is_up_to_date());
+    let with_work = || plan.pools.iter().filter(|pool| pool.has_work());
     let is_at_rest = with_work().all(|pool| pool.status.phase == Phase::Pending);
     let closed_windows: Option<Vec<_>> = with_work().map(closed_window).collect();
     Err(match (&plan.pause, closed_windows.as_deref()) {
         _ if plan.is_blocked() => Standing::new(Reason::Blocked, blockers.map(sentence).join("\n")),
+        (Some(pause), _) if !plan.has_work() => Standing::new(
+            Reason::UpToDate,
+            format!("every pool is up to date, and {} has paused the next roll", pause.by),
+        ),
         _ if !plan.has_work() => Standing::new(Reason::UpToDate, "every pool is up to date"),
         (Some(pause), _) if is_at_rest => {
             Standing::new(Reason::Paused, format!("{} has paused it, until `noderoll resume`", pause.by))
@@ -48,12 +63,23 @@ fn closed_window(pool: &PoolPlan) -> Option<&Wait> {
 }
 
 fn of_standstill(Standstill { after, message, .. }: &Standstill) -> Standing {
-    let reason = match after {
-        Setback::Abort => Reason::Aborted,
-        Setback::Rollback => Reason::RolledBack,
-        Setback::BadNodes => Reason::BadNodes,
+    let (reason, command) = match after {
+        Setback::Abort => (Reason::Aborted, "resume"),
+        Setback::Rollback => (Reason::RolledBack, "resume --retry"),
+        Setback::BadNodes => (Reason::BadNodes, "resume"),
     };
-    Standing::new(reason, message).remedy(Some(WAYS_ON))
+    Standing::new(reason, format!("{message}; it goes on with a new template or spec, or after `noderoll {command}`"))
+}
+
+/// Whoever has deleted a resource wonders why it stays.
+pub fn of_trouble(Standing { reason, message }: Standing, is_deleted: bool) -> Standing {
+    let way_out = match reason {
+        _ if !is_deleted => return Standing { reason, message },
+        Reason::RunElsewhere => "once that run has ended",
+        _ if reason.is_a_refusal() => "once its earlier spec is restored, or after `noderoll abort`",
+        _ => "once that is mended",
+    };
+    Standing::new(reason, format!("it is deleted, but not undone yet: {message}\nit goes {way_out}"))
 }
 
 pub fn of_progress(pools: &[PoolStatus], goal: Goal) -> Standing {
@@ -65,8 +91,7 @@ pub fn of_progress(pools: &[PoolStatus], goal: Goal) -> Standing {
         () if has(Phase::AwaitingApproval) => Reason::AwaitingApproval,
         () => Reason::Rolling,
     };
-    let open = pools.iter().filter(|pool| !pool.phase.is_conclusive());
-    Standing::new(reason, open.map(|pool| format!("pool {} is {}", pool.name, pool.phase)).join(", "))
+    Standing::new(reason, pools.iter().map(|pool| format!("pool {}: {}", pool.name, pool.phase)).join(", "))
 }
 
 /// Trying a bad target again would cost another node each time. A rollback is not tried again either.
@@ -79,12 +104,14 @@ pub fn standstill_after(plan: &Plan, pools: &[PoolStatus], has_turned: bool) -> 
     }
     let is_lasting = has_turned || pools.iter().flat_map(|pool| &pool.failures).any(is_the_targets);
     let standstill = Standstill::new(Setback::BadNodes, failures.filter(|_| is_lasting)?.message);
-    Some(Standstill { aims: (!has_turned).then(|| plan.aims()), ..standstill })
+    let is_at_fault =
+        |pool: &&PoolPlan| pools.iter().any(|it| it.name == pool.status.name && it.failures.iter().any(is_the_targets));
+    Some(Standstill { aims: (!has_turned).then(|| aims_of(plan.pools.iter().filter(is_at_fault))), ..standstill })
 }
 
 pub fn failures(pools: &[PoolStatus]) -> Option<Standing> {
     let all = pools.iter().flat_map(|pool| pool.failures.iter().map(|it| format!("pool {}, {it}", pool.name)));
-    Some(Standing::new(Reason::Failed, all.take(5).join("\n"))).filter(|it| !it.message.is_empty())
+    Some(Standing::new(Reason::PoolFailed, all.take(5).join("\n"))).filter(|it| !it.message.is_empty())
 }
 
 fn sentence(Concern { pool, message, remedy, .. }: &Concern) -> String {

@@ -8,6 +8,7 @@ use tokio::{sync::watch, time::sleep};
 
 use super::{
     Operator, admission,
+    claims::Claim,
     reporter::Reporter,
     resource::Resource,
     status::{Reason, Standing},
@@ -16,7 +17,7 @@ use super::{
 use crate::{
     assembly::{self, Wiring},
     model::{Orders, Plan},
-    planner::{Goal, Intent},
+    planner::{Goal, Intent, Mistake, SurveyError},
     runner::{Clock, Fence, Helm, RunError, Runner, Vacancy},
     spec::File,
 };
@@ -34,12 +35,15 @@ pub struct Worker {
     helm: Helm,
     /// The last spec that a run went by. It can still undo that run.
     last_run: Option<File>,
+    claim: Option<Claim>,
+    /// As they were at the last look.
+    orders: Orders,
 }
 
 enum Next {
     Now,
-    /// At the operator's interval, or once the orders are other than these.
-    Later(Orders),
+    /// At the operator's interval, or once the orders have changed.
+    Later,
     Retry(Standing),
     Undone,
 }
@@ -56,7 +60,7 @@ struct Departure {
 impl Worker {
     pub fn new(operator: Arc<Operator>, versions: Versions, reporter: Reporter) -> Self {
         let helm = Helm { cluster: Arc::new(operator.kube.clone()), rollout: versions.borrow().name_any() };
-        Self { operator, versions, reporter, helm, last_run: None }
+        Self { operator, versions, reporter, helm, last_run: None, claim: None, orders: Orders::default() }
     }
 
     pub async fn work(mut self, is_undone: watch::Sender<bool>) {
@@ -76,10 +80,11 @@ impl Worker {
             let rest = async {
                 match next {
                     Next::Now => {}
-                    Next::Later(orders) => return self.await_orders(orders).await,
+                    Next::Later => self.await_orders(interval).await,
                     Next::Retry(standing) => {
-                        self.reporter.declare(&resource, standing);
-                        sleep(pause).await;
+                        self.reporter.declare(&resource, verdict::of_trouble(standing, resource.is_deleted()));
+                        sleep(FIRST_PAUSE).await;
+                        self.await_orders(pause - FIRST_PAUSE).await;
                         return interval.min(2 * pause).max(FIRST_PAUSE);
                     }
                     Next::Undone => {
@@ -96,10 +101,11 @@ impl Worker {
         }
     }
 
-    async fn await_orders(&self, known: Orders) -> Duration {
-        let mut news = self.helm.follow().filter(|orders| ready(*orders != known));
-        let _ = tokio::time::timeout(self.operator.interval, news.next()).await;
-        FIRST_PAUSE
+    async fn await_orders(&mut self, limit: Duration) {
+        let mut news = self.helm.follow().filter(|orders| ready(*orders != self.orders));
+        if let Ok(Some(orders)) = tokio::time::timeout(limit, news.next()).await {
+            self.orders = orders;
+        }
     }
 
     /// It changes nothing but the standstill, so it can be dropped at any moment.
@@ -111,45 +117,64 @@ impl Worker {
             self.helm.amend(|orders| orders.standstill = None).await.map_err(RunError::from)?;
         }
         let file = admission::admit(resource, &self.operator.config)?;
-        let mut runner = self.assemble(&file, Goal::Roll).await?;
+        let asked = self.helm.orders().await.map_err(RunError::from)?;
+        let mut runner = self.assemble(&file, Intent { retry: asked.retry, ..Intent::default() }).await?;
         let vacancy = self.await_vacancy(resource, &file, &mut runner).await?;
         let plan = runner.survey(true).await.map_err(|error| explain(&file, &error))?;
         let review = |orders: &mut Orders| {
+            orders.retry &= plan.has_work() || orders.resumed != asked.resumed;
             orders.standstill = orders.standstill.take().and_then(|it| verdict::still_in_force(it, &plan));
             orders.clone()
         };
-        let orders = self.helm.amend(review).await.map_err(RunError::from)?;
+        self.orders = self.helm.amend(review).await.map_err(RunError::from)?;
         self.reporter.count(&plan);
-        match verdict::next_run(&plan, orders.standstill.as_ref()) {
+        match self.stake_claim(resource, &plan).and_then(|()| verdict::next_run(&plan, self.orders.standstill.as_ref()))
+        {
+            _ if (&self.orders.pause, self.orders.resumed) != (&plan.pause, asked.resumed) => Err(Next::Now),
             Ok(Goal::Undo) => self.prepare_to_undo(file).await,
             Ok(goal) => Ok(Departure { file, runner, vacancy, plan, goal }),
             Err(standing) => {
                 self.reporter.declare(resource, standing);
-                Err(if orders.pause == plan.pause { Next::Later(orders) } else { Next::Now })
+                Err(Next::Later)
             }
         }
     }
 
+    fn stake_claim(&mut self, resource: &Resource, plan: &Plan) -> Result<(), Standing> {
+        let staked = self.operator.claims.stake(resource, plan);
+        self.claim = staked.clone().ok();
+        staked.map(drop).map_err(|senior| {
+            Standing::new(Reason::Conflict, format!("the older resource {senior} has some of its nodes"))
+                .remedy(Some("give each group to one resource"))
+        })
+    }
+
     /// A resource that was never accepted has no say over a rollout of its name.
     async fn look_for_leftovers(&mut self, resource: &Resource) -> Result<Departure, Next> {
-        if !self.reporter.has_counted() || !self.helm.is_under_way().await? {
+        if !self.reporter.has_counted() {
             return Err(Next::Undone);
+        }
+        if !self.helm.is_under_way().await? {
+            return Err(self.forget_orders().await);
         }
         let file = self.last_run.clone().map_or_else(|| admission::admit(resource, &self.operator.config), Ok)?;
         self.prepare_to_undo(file).await
     }
 
+    /// Or a pause would hold up the next resource of this name.
+    async fn forget_orders(&self) -> Next {
+        let forgotten = self.helm.amend(|orders| *orders = Orders::default()).await;
+        forgotten.map_or_else(|error| RunError::from(error).into(), |()| Next::Undone)
+    }
+
     async fn prepare_to_undo(&self, file: File) -> Result<Departure, Next> {
-        let mut runner = self.assemble(&file, Goal::Undo).await?;
+        let mut runner = self.assemble(&file, Intent { goal: Goal::Undo, ..Intent::default() }).await?;
+        let vacancy = runner.await_vacancy(|_| {}).await?;
         let plan = runner.survey(false).await.map_err(|error| explain(&file, &error))?;
-        let vacancy = match runner.await_vacancy(|_| {}).await {
-            Err(RunError::Held { holder }) => runner.take_over(&holder, "to abort it").await?,
-            vacancy => vacancy?,
-        };
         Ok(Departure { file, runner, vacancy, plan, goal: Goal::Undo })
     }
 
-    async fn assemble(&self, file: &File, goal: Goal) -> Result<Runner, Standing> {
+    async fn assemble(&self, file: &File, intent: Intent) -> Result<Runner, Standing> {
         let Operator { config, kube, sandbox, audit, .. } = &*self.operator;
         let egress = assembly::egress(&file.rollout, Fence::closed(Clock::System)).await.map_err(admission::unbound)?;
         let egress = egress
@@ -158,7 +183,7 @@ impl Worker {
             .with_meter(self.reporter.meter());
         let wiring = Wiring::new(sandbox, &file.rollout, egress, Clock::System).await.map_err(admission::unbound)?;
         wiring.bound.access.iter().try_for_each(|access| admission::check(access, config))?;
-        let intent = Intent { goal, own_node: Some(assembly::own_node()), ..Intent::default() };
+        let intent = Intent { own_node: Some(assembly::own_node()), ..intent };
         Ok(wiring.into_runner(file, intent, self.helm.cluster.clone()))
     }
 
@@ -199,7 +224,7 @@ impl Worker {
         }
         match verdict::failures(&pools) {
             Some(failed) => Next::Retry(failed),
-            None if resource.is_deleted() => Next::Undone,
+            None if resource.is_deleted() => self.forget_orders().await,
             None if goal == Goal::Roll && pools.iter().all(|pool| pool.phase.is_conclusive()) => Next::Now,
             None => Next::Retry(verdict::of_progress(&pools, goal)),
         }
@@ -212,8 +237,13 @@ fn explain(file: &File, error: &RunError) -> Standing {
 
 impl From<&RunError> for Standing {
     fn from(error: &RunError) -> Self {
-        let is_elsewhere = matches!(error, RunError::Held { .. } | RunError::HandedOver { .. });
-        Self::new(if is_elsewhere { Reason::RunElsewhere } else { Reason::Error }, error)
+        match error {
+            RunError::Held { .. } | RunError::HandedOver { .. } => Self::new(Reason::RunElsewhere, error),
+            RunError::Survey(SurveyError::Mistake(Mistake { hint, .. })) => {
+                Self::new(Reason::Blocked, error).remedy(Some(&format!("go on from the command line: {hint}")))
+            }
+            _ => Self::new(Reason::Error, error),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream::BoxStream};
 use tokio::time::sleep;
 
 use super::{Cluster, ClusterResult, RunError, journal::Journal, persistently};
-use crate::model::{Orders, Pause, PoolName, Record, Refusal, Standstill, Story, declared_name};
+use crate::model::{Orders, Pause, PoolName, Record, Refusal, Standstill, Story, Timestamp, declared_name};
 
 const READ_AGAIN_AFTER: Duration = Duration::from_millis(500);
 const TRIES_AGAINST_OTHERS: usize = 10;
@@ -55,6 +55,11 @@ impl Helm {
             Resumed { pause: orders.pause.take(), approved, standstill: orders.standstill.take() }
         };
         Ok(self.amend(resume).await?)
+    }
+
+    /// Has the operator look at once, and not at its interval.
+    pub async fn rouse(&self, now: Timestamp, retry: bool) -> ClusterResult<()> {
+        self.amend(|orders| (orders.resumed, orders.retry) = (Some(now), retry)).await
     }
 
     pub async fn story(&self) -> ClusterResult<Option<Story>> {

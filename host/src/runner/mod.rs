@@ -257,6 +257,7 @@ impl Runner {
 /// What a run with this goal overrules, and what it leaves for the operator to heed.
 fn declare(goal: Goal, orders: &mut Orders) -> Orders {
     orders.pause.take_if(|_| goal == Goal::RollBack);
+    orders.retry = false;
     orders.standstill = match goal {
         Goal::Undo => Some(Standstill::new(Setback::Abort, "it has been aborted")),
         Goal::RollBack => Some(Standstill::new(Setback::Rollback, "it has been rolled back on request")),

@@ -76,7 +76,7 @@ impl Cluster for Link {
     }
 
     fn namespace(&self) -> String {
-        "kube-system".to_owned()
+        crate::cluster::STATE_NAMESPACE.to_owned()
     }
 
     fn watch(&self) -> BoxStream<'static, Change> {

@@ -31,4 +31,5 @@ pub use scalar::{MOST_NODES, parse_span};
 pub use secret::{Secret, Setting};
 pub use source::Source;
 pub use text::Text;
+pub use validate::needs_no_declaring;
 pub use version::Version;

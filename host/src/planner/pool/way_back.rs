@@ -119,7 +119,9 @@ impl<'a> Pass<'a, '_> {
         let aim = self.aims().into_iter().find(|aim| way.rejected.contains(aim))?;
         let what = if self.target.revision().is_some() { "its target".to_owned() } else { format!("template {aim}") };
         let failure = Failure::new(Step::Begin, format!("{what} has been rolled back before"));
-        Some(failure.remedy("give it another, or pass --retry to try this one again"))
+        Some(failure.remedy(
+            "give it another, or try this one again with `apply --retry`, or `resume --retry` for the operator",
+        ))
     }
 
     /// Why the pool may not go where this run would take it.

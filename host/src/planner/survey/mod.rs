@@ -154,6 +154,7 @@ impl<'a, 'd> Surveyor<'a, 'd> {
             rolls_back: target.is_returning,
             last_result: self.pass.rollout.results.get(&target.name).cloned(),
             aims: target.groups.iter().map(|group| target.aim(group).to_owned()).collect(),
+            members: target.members.iter().filter_map(|it| Some(it.entry?.node.metadata.uid.clone())).collect(),
             order: order.into_iter().map(|member| self.planned(member)).collect(),
             status: self.pass.status_at_rest(),
         }))

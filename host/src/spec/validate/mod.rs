@@ -63,7 +63,7 @@ fn uses(at: &str, policies: &[PluginUse], validators: &[PluginUse], hooks: &[Plu
     Ok(())
 }
 
-fn needs_no_declaring(endpoint: &str) -> bool {
+pub fn needs_no_declaring(endpoint: &str) -> bool {
     matches!(endpoint, "cluster" | "azure" | PRACTICE_CLOUD)
         || endpoint.starts_with("aws/")
         || endpoint.starts_with("gcp/")
