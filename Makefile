@@ -2,10 +2,12 @@
 TOOLS ?= .tools
 # The binary that the lab tests.
 NODEROLL ?= $(or $(CARGO_TARGET_DIR),target)/debug/noderoll
-# Extra arguments for pytest, such as ARGS='-k canary -n 0', or for the soak.
+# Extra arguments for pytest, such as ARGS='-k canary -n 0', for the soak or for the benchmarks.
 ARGS ?=
 SEEDS ?= 100000
 
+target := $(abspath $(or $(CARGO_TARGET_DIR),target))
+release := $(target)/release
 tools_dir := $(abspath $(TOOLS))
 lab_bin := $(tools_dir)/lab/bin
 node_bin := $(tools_dir)/node/bin
@@ -20,7 +22,7 @@ plugins_manifest := --manifest-path plugins/Cargo.toml
 # The dependencies stay as they are built for the tests.
 optimised_host := $(addprefix --config profile.dev.package.noderoll.,opt-level=2 codegen-units=16 debug=0 debug-assertions=false overflow-checks=true)
 
-.PHONY: test lab bench plugins examples node-modules mutants soak
+.PHONY: test lab bench dist check-installs plugins examples node-modules mutants soak
 .PHONY: lint lint-format lint-rust lint-python lint-js tools lab-tools rust-tools node-tools
 
 test: plugins
@@ -33,14 +35,16 @@ test: plugins
 lab: lab-tools
 	cd tests && NODEROLL="$(abspath $(NODEROLL))" "$(lab_bin)/python" -m pytest $(ARGS)
 
-# Measures the release build, unless NODEROLL is given.
-ifeq ($(origin NODEROLL),file)
-bench: NODEROLL = $(or $(CARGO_TARGET_DIR),target)/release/noderoll
-bench: build_release = cargo build --locked --release
-endif
 bench: lab-tools
-	$(build_release)
-	cd tests && NODEROLL="$(abspath $(NODEROLL))" "$(lab_bin)/python" -m bench.drain
+	cargo build --locked --release --bins --example call
+	cd tests && NODEROLL="$(release)/noderoll" "$(lab_bin)/python" -m bench $(ARGS)
+
+dist:
+	cargo build --locked --release
+	scripts/dist.sh "$(release)/noderoll" "$(target)/dist"
+
+check-installs: dist
+	scripts/check-installs.sh "$(target)/dist"
 
 plugins: rust-tools
 	plugins/build.sh "$(tools_dir)/rust"

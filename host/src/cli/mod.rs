@@ -6,6 +6,7 @@ mod completions;
 mod demo;
 mod drain;
 mod exit;
+mod man;
 mod operator;
 mod plan;
 mod plugin;
@@ -18,7 +19,7 @@ mod steer;
 mod terminal;
 mod view;
 
-use std::{io, process::ExitCode};
+use std::{env, ffi::OsString, io, path::Path, process::ExitCode};
 
 use clap::{ArgAction, Parser, Subcommand};
 use exit::Exit;
@@ -75,10 +76,12 @@ enum Command {
     Schema(schema::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
+    /// Write a manual page for each command
+    Man(man::Args),
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(arguments());
     start_logging(cli.verbose, matches!(cli.command, Command::Operator(_)));
     let outcome = match cli.command {
         Command::Demo(args) => block_on_one_thread(demo::run(args)),
@@ -95,8 +98,18 @@ pub fn main() -> ExitCode {
         Command::Operator(args) => block_on(operator::run(args)),
         Command::Schema(args) => schema::run(&args),
         Command::Completions(args) => completions::run(&args),
+        Command::Man(args) => man::run(&args),
     };
     outcome.map_or_else(Exit::report, |()| ExitCode::SUCCESS)
+}
+
+/// kubectl finds a plugin by the name of its file, which is not what its users type.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = env::args_os().collect();
+    if let Some(program) = arguments.first_mut().filter(|it| Path::new(it).ends_with("kubectl-noderoll")) {
+        *program = "kubectl noderoll".into();
+    }
+    arguments
 }
 
 fn block_on(command: impl Future<Output = Result<(), Exit>>) -> Result<(), Exit> {

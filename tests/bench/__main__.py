@@ -1,0 +1,41 @@
+"""Runs the benchmarks that are named, or all. Exits with 1 if a target is missed."""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bench import call, crowd, drain, huge, plan, roll, waiting
+from bench.figures import Bench
+from lab.rig import compile_built_ins, open_rig
+from lab.runs import BINARY
+
+BENCHMARKS = {
+    "drain": drain.measure,
+    "roll": roll.measure,
+    "plan": plan.measure,
+    "call": call.measure,
+    "huge": huge.measure,
+    "waiting": waiting.measure,
+    "crowd": crowd.measure,
+}
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - set(BENCHMARKS):
+        print(f"There is no {' or '.join(unknown)}; there are {', '.join(BENCHMARKS)}.")
+        return 2
+    print(f"Measuring {BINARY}")
+    is_missed = False
+    with TemporaryDirectory() as base:
+        folder, cache = Path(base), Path(base, "cache")
+        compile_built_ins(folder, cache)
+        with open_rig(folder, cache) as rig:
+            for name in names or BENCHMARKS:
+                print(f"{name}: {BENCHMARKS[name].__doc__}", flush=True)
+                for figure in BENCHMARKS[name](Bench(rig, folder)):
+                    print(figure, flush=True)
+                    is_missed |= figure.is_missed
+    return int(is_missed)
+
+
+sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,53 @@
+"""What a benchmark finds, and what it has to work with."""
+
+import statistics
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+
+from lab.rig import Rig
+from lab.scene import Lab
+
+ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    unit: str = ""
+    # The most that it may be. A figure without one is there to compare with.
+    target: float | None = None
+    runs: tuple[float, ...] = ()
+
+    @property
+    def is_missed(self) -> bool:
+        return self.target is not None and self.value > self.target
+
+    def __str__(self) -> str:
+        verdict = "MISSED" if self.is_missed else "met"
+        target = "" if self.target is None else f"at most {self.target:.4g}: {verdict}"
+        runs = " ".join(f"{it:.4g}" for it in self.runs[:ROUNDS])
+        return f"  {self.name:52}{self.value:9.4g} {self.unit:4} {target:22} {runs}".rstrip()
+
+
+def median(name: str, runs: Iterable[float], unit: str = "", target: float | None = None) -> Figure:
+    values = tuple(runs)
+    return Figure(name, statistics.median(values), unit, target, values)
+
+
+@dataclass(frozen=True)
+class Bench:
+    rig: Rig
+    folder: Path
+
+    def lab(self) -> closing[Lab]:
+        return closing(Lab(self.rig, Path(mkdtemp(dir=self.folder))))
+
+
+def require(problems: Iterable[str], transcript: str) -> None:
+    """A run that went wrong has no figure."""
+    if found := list(problems):
+        raise SystemExit("\n".join([transcript, *found]))

@@ -1,0 +1,101 @@
+"""`noderoll plan` on the largest cluster that Kubernetes supports, served by a stub."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator
+from threading import Event
+from urllib.parse import parse_qsl, urlsplit
+
+from bench import specimens
+from bench.figures import ROUNDS, Bench, Figure, median, require
+from lab.in_place import BY_POD, nodes_pool
+from lab.process import spawn
+from lab.runs import BINARY
+from lab.scene import Lab
+from lab.stub import Reply, Request, Stream
+
+NODES = 5_000
+PODS = 150_000
+APPS = PODS // specimens.REPLICAS
+JSON = {"Content-Type": "application/json"}
+
+
+class Server:
+    """It lists by pages, allows everything, and has nothing else. Its watches stay silent."""
+
+    def __init__(self) -> None:
+        makers: dict[str, tuple[int, Callable[[int], str]]] = {
+            "nodes": (NODES, specimens.node),
+            "pods": (PODS, lambda number: specimens.pod(number, node=number % NODES)),
+            "deployments": (APPS, specimens.deployment),
+            "replicasets": (APPS, specimens.replica_set),
+            "poddisruptionbudgets": (APPS, specimens.budget),
+        }
+        self.objects = {
+            kind: [make(number).encode() for number in range(count)]
+            for kind, (count, make) in makers.items()
+        }
+        self.closing = Event()
+
+    def answer(self, request: Request) -> Reply:
+        url = urlsplit(request.path)
+        kind, query = url.path.rpartition("/")[2], dict(parse_qsl(url.query))
+        if request.method == "POST":
+            return 201, {"status": {"allowed": True}}
+        if kind == "readyz":
+            return 200, "ok"
+        if kind == "version":
+            return 200, {"gitVersion": "v1.34.3"}
+        if "watch" in query:
+            return 200, Stream(self._silence(), JSON)
+        if not kind.endswith("s") or "noderoll" in url.path:
+            return 404, {"kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404}
+        items, first = self.objects.get(kind, []), int(query.get("continue", 0))
+        last = first + int(query.get("limit", len(items)))
+        metadata = {"resourceVersion": "1", "continue": str(last) if last < len(items) else ""}
+        head = f'{{"metadata":{json.dumps(metadata)},"items":['.encode()
+        return 200, Stream([head, b",".join(items[first:last]), b"]}"], JSON)
+
+    def _silence(self) -> Iterator[bytes]:
+        self.closing.wait()
+        yield b""
+
+
+def measure(bench: Bench) -> Iterator[Figure]:
+    """Plan for 5,000 nodes with 150,000 pods."""
+    server = Server()
+    with bench.lab() as lab:
+        stub = lab.serve(server.answer)
+        lab.cleanup.callback(server.closing.set)
+        seconds, megabytes = zip(*(plan(lab, stub.url) for _ in range(ROUNDS)), strict=True)
+    yield Figure("size of a pod", sum(map(len, server.objects["pods"])) / PODS / 1000, "KB")
+    yield median("noderoll plan", seconds, "s", 20)
+    yield median("its peak resident memory", megabytes, "MB", 300)
+
+
+def plan(lab: Lab, url: str) -> tuple[float, float]:
+    file = lab.rollout(nodes_pool("workers", BY_POD, {"name": "next"}))
+    env = lab.environment() | {"KUBECONFIG": str(lab.cluster.kubeconfig("noderoll", url))}
+    out, err = lab.folder / "plan.json", lab.folder / "plan.log"
+    out.unlink(missing_ok=True)
+
+    began = time.monotonic()
+    process = spawn([BINARY, "plan", "-f", file, "-o", "json"], env, out, err)
+    peak = _peak_memory(process.pid)
+    code, seconds = process.wait(), time.monotonic() - began
+
+    require(["it failed"] if code else [], err.read_text() + out.read_text()[:2000])
+    [pool] = json.loads(out.read_text())["pools"]
+    require([] if pool["outdated"] == NODES else ["it missed some nodes"], err.read_text())
+    return seconds, peak / 1e6
+
+
+def _peak_memory(pid: int) -> int:
+    """Until it exits. `wait4` would count the pages that it shared with this process at first."""
+    peak = 0
+    while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        with open(f"/proc/{pid}/status") as status:
+            peak = next((1024 * int(it.split()[1]) for it in status if "VmHWM" in it), peak)
+        time.sleep(0.01)
+    return peak

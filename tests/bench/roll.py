@@ -1,0 +1,78 @@
+"""`noderoll apply` beside a script."""
+
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.figures import ROUNDS, Bench, Figure, median, require
+from lab.aws import REGION
+from lab.machines import Image
+from lab.process import tool
+from lab.rollout import pool
+
+NODES = 12
+SURGE = 3
+BOOT = 5.0
+DEPLOYMENTS = 3
+REPLICAS = 12
+START = 0.5
+STOP = 0.2
+# Each wave boots, and then its pods stop. Their successors start during the next boot.
+LEAST = NODES / SURGE * (BOOT + STOP)
+
+
+@dataclass(frozen=True)
+class Roll:
+    seconds: float
+    moves: float
+    kubernetes: int
+    aws: int
+
+
+def measure(bench: Bench) -> Iterator[Figure]:
+    """Replace 12 nodes with 36 pods, three at a time."""
+    rounds = [(roll(bench, False), roll(bench, True)) for _ in range(ROUNDS)]
+    ours, theirs = zip(*rounds, strict=True)
+    yield Figure("least possible", LEAST, "s")
+    yield median("noderoll apply", (it.seconds for it in ours), "s", 1.15 * LEAST)
+    yield median("the script", (it.seconds for it in theirs), "s")
+    yield median("moves for each pod", (it.moves for it in ours), target=1.05)
+    yield median("the script's", (it.moves for it in theirs))
+    for name, field in {"Kubernetes": "kubernetes", "AWS": "aws"}.items():
+        baseline = median("the script's", (getattr(it, field) for it in theirs))
+        yield median(f"{name} requests", (getattr(it, field) for it in ours), "", baseline.value)
+        yield baseline
+
+
+def roll(bench: Bench, by_script: bool) -> Roll:
+    with bench.lab() as lab:
+        workers = lab.outdated_group("workers", NODES, Image(boot=BOOT))
+        for number in range(DEPLOYMENTS):
+            lab.workloads.deployment(
+                f"app-{number}", REPLICAS, max_unavailable=REPLICAS // 4, start=START, stop=STOP
+            )
+        file = lab.rollout(pool("workers", maxSurge=SURGE, canary=0))
+        lab.begin()
+        lab.forget_requests()
+
+        began = time.monotonic()
+        if by_script:
+            script = Path(__file__).with_name("script.py"), tool("kubectl")
+            run = lab.start(*script, REGION, "workers", str(SURGE), program=Path(sys.executable))
+        else:
+            run = lab.apply(file)
+        code = run.wait(timeout=None)
+        ended = time.monotonic()
+
+        problems = lab.witness.harm()
+        if code != 0 or workers.outdated() or lab.witness.launches() != NODES:
+            problems.append(f"it did not replace {NODES} nodes and succeed")
+        require(problems, run.transcript())
+        return Roll(
+            seconds=ended - (float(run.stdout.split()[0]) if by_script else began),
+            moves=lab.witness.moves.total() / (DEPLOYMENTS * REPLICAS),
+            kubernetes=len(lab.cluster.audit.requests()),
+            aws=len(lab.aws.calls),
+        )
