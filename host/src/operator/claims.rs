@@ -10,12 +10,15 @@ use kube::ResourceExt;
 use super::resource::Resource;
 use crate::model::{Plan, Uid};
 
+/// When a resource was created, and its name.
+type Seniority = (Option<i64>, String);
+
 /// It lasts for as long as it is kept.
 pub type Claim = Arc<HashSet<Uid>>;
 
 /// By the resource's age and name.
 #[derive(Default)]
-pub struct Claims(Mutex<BTreeMap<(Option<i64>, String), Weak<HashSet<Uid>>>>);
+pub struct Claims(Mutex<BTreeMap<Seniority, Weak<HashSet<Uid>>>>);
 
 impl Claims {
     /// Fails with the name of an older resource that has one of the plan's Nodes.

@@ -130,7 +130,10 @@ impl<'a, 'd> Surveyor<'a, 'd> {
         let standing = match (self.inquiry.foresee, is_rolling_back) {
             (false, _) => Poll::Ready(()),
             (true, false) => self.check_standing()?,
-            (true, true) => Poll::Ready(self.check_return()),
+            (true, true) => {
+                self.check_return();
+                Poll::Ready(())
+            }
         };
         if self.inquiry.foresee && has_work {
             // All are asked before any is waited for.
