@@ -55,7 +55,8 @@ pub fn target_of(set: &ScaleSet<'_>, pool: &Pool, instance: Option<&str>) -> Res
         Some(target) => target.profile.is_none(),
         None => {
             let model = set.image().map(|image| latest::pin(set.arm, image, set.location())).transpose()?;
-            model.map(|it| it.key()) != image.as_ref().map(|it| it.key()) || size != set.vm_size()
+            let is_resized = size.zip(set.vm_size()).is_some_and(|(was, is)| !was.eq_ignore_ascii_case(is));
+            model.map(|it| it.key()) != image.as_ref().map(|it| it.key()) || is_resized
         }
     };
     Ok(image.filter(|_| is_enough).map(|image| json!({"image": image.reference(), "vmSize": size})))
