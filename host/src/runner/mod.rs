@@ -39,7 +39,7 @@ use self::{
     roll::{End, Loop, State},
 };
 use crate::{
-    model::{Handover, Notice, Orders, Plan, PoolStatus, Record, Setback, Standstill, Story, Timestamp},
+    model::{Handover, Notice, Orders, Plan, PoolStatus, Record, Setback, Standstill, Story, Timestamp, Trouble},
     planner::{self, Goal, Inquiry, Intent, Questions, Situation},
     spec::Rollout,
 };
@@ -267,12 +267,16 @@ fn declare(goal: Goal, orders: &mut Orders) -> Orders {
 }
 
 /// Repeats a call through passing trouble, for a while.
-async fn persistently<T, F: Future<Output = ClusterResult<T>>>(call: impl Fn() -> F) -> ClusterResult<T> {
+async fn persistently<T, E: Clone + Into<Trouble>, F: Future<Output = Result<T, E>>>(
+    call: impl Fn() -> F,
+) -> Result<T, E> {
     let (began, mut pause) = (Instant::now(), Duration::from_millis(200));
     loop {
-        match call().await {
-            Err(error) if error.is_passing() && began.elapsed() + pause < PATIENCE => sleep(pause).await,
-            outcome => return outcome,
+        let outcome = call().await;
+        let passing = outcome.as_ref().err().cloned().map(E::into).filter(Trouble::is_passing);
+        match passing.map(|trouble| pause.max(trouble.retry_after().unwrap_or_default())) {
+            Some(pause) if began.elapsed() + pause < PATIENCE => sleep(pause).await,
+            _ => return outcome,
         }
         pause *= 2;
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Provider, Reach};
+use super::{Provider, Reach, persistently};
 use crate::model::{
     Aim, Fault, Finding, Group, GroupId, InstanceId, Inventory, PluginError, Recollection, Refusal, Saved,
     SavedTargets, Trouble,
@@ -66,7 +66,7 @@ impl Reach {
 }
 
 /// A target counts only if the provider, given it, calls the old instance current. A rollback to any other
-/// would retire the very nodes that work.
+/// would retire the very nodes that work. Each question is repeated by itself, or throttling could fail every try.
 async fn find(
     provider: &dyn Provider,
     samples: &[(GroupId, Option<InstanceId>)],
@@ -74,7 +74,7 @@ async fn find(
 ) -> Result<BTreeMap<GroupId, Aim>, Lapse> {
     let (mut earlier, mut tried) = (BTreeMap::new(), Vec::<(Aim, Inventory)>::new());
     for (group, instance) in samples {
-        let candidates = match provider.template_of(group, instance.as_deref()).await {
+        let candidates = match persistently(|| provider.template_of(group, instance.as_deref())).await {
             Err(error) if error.kind == Fault::Unsupported => {
                 saved.latest.iter().chain(saved.earlier.get(group)).cloned().collect()
             }
@@ -83,7 +83,8 @@ async fn find(
         };
         for aim in candidates {
             if tried.iter().all(|(other, _)| *other != aim) {
-                tried.push((aim.clone(), provider.aimed_at(&aim).list_groups().await?));
+                let aimed = provider.aimed_at(&aim);
+                tried.push((aim.clone(), persistently(|| aimed.list_groups()).await?));
             }
             let mut listed = tried.iter().filter(|(other, _)| *other == aim).flat_map(|(_, it)| &it.groups);
             if listed.any(|it| it.id == *group && is_reproduced(it, instance.as_deref())) {
