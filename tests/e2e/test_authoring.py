@@ -26,7 +26,7 @@ def test_the_tutorial_leads_to_a_provider_that_passes_and_rolls_a_pool(desk):
             run = desk.run(arguments).expect(1 if "FAIL" in "".join(shown) else 0)
             assert set(shown) <= set(run.stdout.splitlines())
 
-    assert any(run.says("workers: up-to-date, with 7 rolled") for run in desk.runs)
+    assert any(run.says("7 of 7 outdated", "workers: up-to-date") for run in desk.runs)
     assert "warning" not in "".join(run.stderr for run in desk.runs)
 
 
@@ -47,7 +47,7 @@ def test_a_new_rust_project_builds_and_passes(desk, role):
     if role == "hook":
         assert demo.expect(2).says("the demo reaches no real endpoint")
     else:
-        assert demo.expect(0).says(f"Plugin my-{role}", "up-to-date, with 4 rolled")
+        assert demo.expect(0).says(f"Plugin my-{role}", "4 of 4 outdated", "workers: up-to-date")
 
 
 def test_a_panic_is_shown_with_the_functions_that_it_came_through(desk):

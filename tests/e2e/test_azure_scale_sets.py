@@ -46,7 +46,7 @@ def test_a_uniform_set_is_rolled_to_its_model_though_instance_ids_come_back(lab,
 def test_a_flexible_set_is_moved_to_a_target_and_keeps_no_old_nic_or_disk(lab, azure):
     old = azure.publish({"id": f"{GALLERY_IMAGE}/versions/1.9.0"})
     azure.publish({"id": f"{GALLERY_IMAGE}/versions/1.10.0"})
-    azure.scale_set("workers", "Flexible", 2, old)
+    azure.scale_set("workers", "Flexible", 2, old, zones=["1"])
     lab.workloads.deployment("web", 2, max_unavailable=1)
     azure.allow("scale sets", "flexible", "gallery image")
     azure.inject(Throttle(CHANGE, nth=2))
