@@ -18,6 +18,13 @@ def test_the_demo_needs_no_cluster_or_cloud(lab):
     assert lab.aws.calls == []
 
 
+def test_the_demo_refuses_a_step_that_nobody_could_approve(lab):
+    workers = {"name": "workers", "provider": {"plugin": "sim", "config": {"groups": ["memory"]}}}
+    file = lab.rollout(workers | {"steps": [{"nodes": 1, "approval": True}]})
+
+    assert lab.start("demo", "-f", file).expect(2).says("cannot reach the demo")
+
+
 def test_twelve_nodes_are_replaced_without_harm_and_a_second_run_writes_nothing(lab):
     workers = lab.group("workers", 12, bounds=(3, 13))
     for app in ("web", "api", "queue"):

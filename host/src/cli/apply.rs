@@ -173,8 +173,9 @@ impl Course {
         let mut exit = Exit::failures(failures);
         if self.goal == Goal::Roll && !rolled_back.is_empty() {
             let turn = |code| {
-                Exit::new(code, format!("rolled back: pool {}", rolled_back.join(", pool ")))
-                    .advise("apply a mended template or target; the same one is tried again only with --retry")
+                Exit::new(code, format!("rolled back: pool {}", rolled_back.join(", pool "))).advise(
+                    "apply again with a mended template or target; the same one is tried again only with --retry",
+                )
             };
             exit = Some(exit.map_or_else(|| turn(Code::Failed), |exit| exit.and(turn(Code::Stopped))));
         }

@@ -5,7 +5,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     apply::Course,
-    exit::Exit,
+    exit::{Code, Exit},
     report,
     setup::{self, Setup},
     terminal::{self, Format},
@@ -55,6 +55,10 @@ pub async fn run(args: Args) -> Result<(), Exit> {
 
 async fn play(args: &Args, sim: &Sim, helm: &mut Option<Helm>) -> Result<(), Exit> {
     let (course, file) = (Course { is_confirmed: true, ..Course::default() }, read(args)?);
+    if file.rollout.spec.pools.iter().flat_map(|pool| &pool.steps).any(|step| step.approval) {
+        let exit = Exit::new(Code::BadInput, "a step waits for approval, and `noderoll resume` cannot reach the demo");
+        return Err(exit.advise("give the step a `soak` instead"));
+    }
     // Plugins are loaded while the clock is still real.
     let last = wire(&file, sim).await?;
     let doomed = match args.scenario.crash() {

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Labels, Meta, NodeRef, ObjectRef};
+use super::{Condition, Labels, Meta, NodeRef, ObjectRef, Timestamp};
 use crate::spec::Version;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -94,6 +94,11 @@ impl Node {
 
     pub fn is_ready(&self) -> bool {
         Condition::status_of(&self.status.conditions, "Ready") == Some("True")
+    }
+
+    /// When its readiness last changed.
+    pub fn ready_transition(&self) -> Option<Timestamp> {
+        self.status.conditions.iter().find(|condition| condition.kind == "Ready")?.last_transition_time
     }
 
     /// Its kubelet has stopped reporting, so nothing on it will be confirmed as stopped.

@@ -28,6 +28,8 @@ pub struct WayBack {
     pub obstacle: Option<String>,
     /// What its groups were last rolled to.
     pub aims: BTreeSet<String>,
+    /// What this rollout was aimed at before that.
+    pub former_aims: BTreeSet<String>,
     /// What they have been rolled back from, in any rollout.
     pub rejected: BTreeSet<String>,
     /// The failure that called for the rollback, and the new nodes that were failing validation then.
@@ -44,6 +46,7 @@ pub enum Leg {
     Arrived,
     /// Every run goes on with the rollback, until that is done or aborted.
     Returning,
+    /// It is back, or something else has rolled it since.
     Returned,
     /// Its rollback was aborted.
     Stranded,
@@ -94,7 +97,7 @@ impl WayBack {
 
     pub fn turn_back(&mut self) {
         self.leg = Leg::Returning;
-        self.rejected.extend(self.aims.iter().cloned());
+        self.rejected.extend(self.aims.union(&self.former_aims).cloned());
     }
 }
 

@@ -7,9 +7,7 @@ use std::{
 };
 
 use super::Moment;
-use crate::model::{
-    Budget, Change, ClusterError, Kind, Node, NodeRef, Object, Pod, Shape, Timestamp, Uid, Volume, Workload,
-};
+use crate::model::{Budget, Change, ClusterError, Kind, Node, NodeRef, Object, Pod, Shape, Uid, Volume, Workload};
 
 #[derive(Debug, Default)]
 pub struct ClusterView {
@@ -160,7 +158,7 @@ impl ClusterView {
     fn put_node(&mut self, node: Node, now: Moment) {
         let before = self.nodes.get(&node.metadata.uid);
         // A moved transition time betrays a relapse that fell into a gap between watches.
-        let unbroken = before.filter(|before| ready_transition(&before.node) == ready_transition(&node));
+        let unbroken = before.filter(|before| before.node.ready_transition() == node.ready_transition());
         let ready_since = node.is_ready().then(|| unbroken.and_then(|it| it.ready_since).unwrap_or(now));
         let cordoned_since = node.spec.unschedulable.then(|| before.and_then(|it| it.cordoned_since).unwrap_or(now));
         if before.is_none_or(|it| it.ready_since != ready_since || it.node.spec.provider_id != node.spec.provider_id) {
@@ -210,10 +208,6 @@ impl ClusterView {
         }
         Some(())
     }
-}
-
-fn ready_transition(node: &Node) -> Option<Timestamp> {
-    node.status.conditions.iter().find(|condition| condition.kind == "Ready")?.last_transition_time
 }
 
 impl<K> Default for Index<K> {

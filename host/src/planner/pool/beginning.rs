@@ -56,6 +56,7 @@ impl<'a> Pass<'a, '_> {
     }
 
     fn begin(&mut self) {
+        self.drop_an_overtaken_way_back();
         let plugin = self.target.spec.provider.plugin.clone();
         let (digests, veterans) = (self.digests(), self.target.cohort());
         self.rollout.file_digest.clone_from(&self.desk.at.intent.file_digest);
@@ -119,8 +120,8 @@ impl<'a> Pass<'a, '_> {
 
     fn announce(&mut self, beginning: Happening) {
         let (outdated, size) = (self.target.outdated().count() as u32, self.size());
-        self.desk
-            .tell(None, if self.target.is_returning { Happening::RollingBack { outdated, size } } else { beginning });
+        let return_trip = Happening::RollingBack { outdated, size: size.max(outdated) };
+        self.desk.tell(None, if self.target.is_returning { return_trip } else { beginning });
     }
 
     /// Aims at the groups' present templates, which have yet to prove themselves.

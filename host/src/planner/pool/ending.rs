@@ -134,7 +134,8 @@ impl Pass<'_, '_> {
         self.bear_with_people()?;
         let has_own_end = |wait: &Wait| match wait {
             Wait::Zone { .. } | Wait::InFlight => self.turn.others_move,
-            Wait::Pool { .. } | Wait::Interval { .. } | Wait::Policy { .. } | Wait::Soak { .. } => true,
+            Wait::Pool { .. } | Wait::Interval { .. } | Wait::Policy { .. } => true,
+            Wait::Soak { .. } | Wait::Step { .. } => true,
             wait => wait.is_for_a_person(),
         };
         let is_halted = |id: &String| self.desk.memory.halts.contains_key(&Halted::Retirement(id.clone()));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Pass, arrivals::with_evidence};
+use super::{Pass, arrivals::with_evidence, tally::is_arrival};
 use crate::{
     model::{Action, Failure, LAG, Step, Timestamp, Verb, Wait},
     planner::{memory::Timer, roster::Member, spoken},
@@ -22,6 +22,19 @@ impl<'a, 'd> Pass<'a, 'd> {
         let is_staying = |member: &&Member<'_>| !self.record.retiring.contains_key(member.id());
         let rolled = self.target.counted().filter(|member| self.record.groups.contains_key(&member.group.id));
         rolled.filter(|member| member.outdated.is_none()).filter(is_staying)
+    }
+
+    /// A node that an earlier run brought has `readyTimeout` too. Tells whether all are within it.
+    pub(super) fn bear_with_veterans(&mut self, step: usize) -> bool {
+        let limit = self.target.spec.ready_timeout;
+        let doubtful = self.vouched_for().filter(|member| !is_arrival(member) && !self.is_proven(member)).collect_vec();
+        let Some(member) = doubtful.into_iter().find(|it| self.desk.is_overdue(Timer::Arrival, it.id(), limit)) else {
+            return true;
+        };
+        let cause = format!("at the end of step {step}, it has not been healthy for {}", spoken(limit));
+        let failure = with_evidence(Failure::new(Step::Soak, cause), member).on(member.name());
+        self.give_up_target(self.blame_the_template(failure));
+        false
     }
 
     /// Tells whether each healthy node has been checked since `until`.

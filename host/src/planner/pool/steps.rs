@@ -103,6 +103,9 @@ impl<'a> Pass<'a, '_> {
     }
 
     fn is_gate_open(&mut self, step: &PoolStep, number: usize) -> bool {
+        if !self.bear_with_veterans(number) {
+            return false;
+        }
         let unproven = self.vouched_for().filter(|member| !self.is_proven(member));
         let nodes = unproven.map(|member| member.name().to_owned()).collect_vec();
         let is_soaking = self.place_in_steps().is_some_and(|advance| advance.soaking_since.is_some());

@@ -22,7 +22,25 @@ impl<'a> Pass<'a, '_> {
             Leg::Arrived => self.aims().is_subset(&way.aims),
             leg => leg != Leg::Returned,
         };
-        self.way_back().filter(is_this_rollouts)
+        self.way_back().filter(is_this_rollouts).filter(|_| !self.is_overtaken())
+    }
+
+    /// Since an unfinished rollout's last run ended, something else has replaced or restarted most working nodes.
+    fn is_overtaken(&self) -> bool {
+        let is_unfinished = self.way_back().is_some_and(|way| matches!(way.leg, Leg::Outbound | Leg::Stranded));
+        let last = self.rollout.results.get(&self.target.name).filter(|_| is_unfinished && !self.is_begun);
+        let Some(last) = last else { return false };
+        let instances = self.target.groups.iter().flat_map(|group| &group.instances);
+        let nodes = instances.filter_map(|instance| self.desk.at.seen.cluster.node_of(&instance.node));
+        let working = nodes.filter(|entry| entry.node.is_ready());
+        working.map(|entry| if entry.node.ready_transition() > Some(last.at) { 1 } else { -1 }).sum::<i64>() > 0
+    }
+
+    /// Going back that far would undo the other's work as well.
+    pub(super) fn drop_an_overtaken_way_back(&mut self) {
+        if self.course() == Course::Roll && self.is_overtaken() {
+            self.rollout.ways_back.entry(self.target.name.clone()).and_modify(|way| way.leg = Leg::Returned);
+        }
     }
 
     fn aims(&self) -> BTreeSet<String> {
@@ -100,6 +118,7 @@ impl<'a> Pass<'a, '_> {
             groups: [saved.groups, groups].concat(),
             obstacle,
             aims: self.aims(),
+            former_aims: &saved.former_aims | &saved.aims,
             rejected: self.way_back().map(|way| way.rejected.clone()).unwrap_or_default(),
             ..WayBack::default()
         };
@@ -191,5 +210,11 @@ impl<'a> Pass<'a, '_> {
             _ => return,
         };
         (way.cause, way.unfit) = Default::default();
+        if way.leg == Leg::Returned {
+            // The rollout may have been aimed at the earlier target too.
+            let is_reached =
+                |aim: &str| self.target.groups.iter().any(|it| aim == it.template || aim == self.target.aim(it));
+            way.rejected.retain(|aim| !is_reached(aim));
+        }
     }
 }

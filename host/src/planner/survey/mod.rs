@@ -135,6 +135,9 @@ impl<'a, 'd> Surveyor<'a, 'd> {
                 Poll::Ready(())
             }
         };
+        if self.inquiry.foresee && !has_work && !is_rolling_back {
+            self.check_pin();
+        }
         if self.inquiry.foresee && has_work {
             // All are asked before any is waited for.
             let way_back = if is_rolling_back { Poll::Ready(()) } else { self.check_way_back()? };

@@ -59,6 +59,19 @@ impl Surveyor<'_, '_> {
             let remedy = "apply the earlier template or target yourself; --pool rolls back the other pools alone";
             self.report(Concern::blocker(CODE, format!("it cannot be rolled back: {why}")).remedy(remedy));
         }
+        if target.is_returning && intent.goal == Goal::Roll {
+            let concern = Concern::warning("rolling-back", "this run only finishes its rollback");
+            self.report(concern.remedy("to roll forward by this file, apply it again afterwards"));
+        }
+    }
+
+    /// For a pool with nothing to do. A group that followed its latest template no longer does.
+    pub(super) fn check_pin(&mut self) {
+        let has_returned = self.pass.way_back().is_some_and(|way| way.leg == Leg::Returned);
+        if has_returned && self.pass.target.spec.wanted_target().is_none() && !self.pass.target.spec.absent {
+            let concern = Concern::warning("pinned", "a rollback has pinned its groups to their earlier template");
+            self.report(concern.remedy("to move on, point the groups at a newer one, or give the pool a `target`"));
+        }
     }
 }
 

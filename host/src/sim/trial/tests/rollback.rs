@@ -197,3 +197,18 @@ fn a_live_runner_gives_way_to_a_rollback_which_lifts_a_pause() {
         assert_eq!((outcome, stage.count("run: rolled back"), stage.machines("v1").0), (Outcome::GaveWay, 1, 4));
     });
 }
+
+#[test]
+fn a_new_node_that_has_failed_between_two_runs_is_rolled_back_at_either_kind_of_gate() {
+    for (soak, approval) in [(seconds(3600), false), (Duration::ZERO, true)] {
+        let mut scenario = decaying(3);
+        scenario.pool().steps = vec![PoolStep { nodes: Amount::Nodes(1), soak, approval }];
+        play(scenario, async |stage| {
+            assert_eq!(stage.run(Goal::Roll, Fate::TimeUp(seconds(200))).await, Outcome::Stopped);
+            tokio::time::sleep(seconds(600)).await;
+
+            assert_eq!(stage.roll().await, Outcome::RolledBack);
+            assert_eq!((stage.machines("v1").0, stage.machines("v2").0), (3, 0));
+        });
+    }
+}

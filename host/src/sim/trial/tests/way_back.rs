@@ -91,3 +91,53 @@ fn a_rollback_whose_secret_is_gone_says_so_and_can_be_aborted() {
         assert!(!stage.plan().await.rolls_back());
     });
 }
+
+#[test]
+fn a_pool_that_another_tool_has_rolled_since_an_abort_goes_back_to_what_that_made() {
+    play(Scenario::plain(3).by(Strategy::Replace), async |stage| {
+        stage.run(Goal::Roll, Fate::Killed(seconds(100))).await;
+        assert_eq!(stage.run(Goal::Undo, Fate::Unharmed).await, Outcome::Done);
+        stage.edit_pool(|_| {});
+        stage.sim.with(|world| {
+            world.groups[0].image = Image::good("v3");
+            let machines: Vec<_> = world.members(0).map(|(index, _)| index).collect();
+            machines.into_iter().for_each(|machine| world.terminate(machine));
+        });
+        tokio::time::sleep(seconds(120)).await;
+        stage.retarget("v4");
+        stage.rolls().await;
+
+        stage.rolls_back().await;
+        assert_eq!(stage.machines("v3").0, 3);
+    });
+}
+
+#[test]
+fn a_rollback_rejects_each_target_that_the_rollout_had_but_the_one_that_it_goes_back_to() {
+    play(Scenario::plain(4).by(Strategy::Replace), async |stage| {
+        stage.edit_pool(|_| {});
+        stage.run(Goal::Roll, Fate::TimeUp(seconds(150))).await;
+        stage.retarget("v1");
+        stage.run(Goal::Roll, Fate::Killed(seconds(20))).await;
+        stage.rolls_back().await;
+
+        stage.retarget("v2");
+        stage.is_blocked_by("rolled-back", "rolled back before").await;
+        stage.retarget("v3");
+        stage.rolls().await;
+        stage.retarget("v1");
+        stage.rolls().await;
+    });
+}
+
+#[test]
+fn the_plan_tells_of_a_rollback_that_comes_first_and_then_of_the_pin_that_it_leaves() {
+    play(Scenario::plain(3), async |stage| {
+        stage.rolls().await;
+        stage.run(Goal::RollBack, Fate::Killed(seconds(20))).await;
+        assert_eq!(stage.concern("rolling-back").await.severity, Severity::Warning);
+
+        assert_eq!(stage.roll().await, Outcome::RolledBack);
+        assert_eq!(stage.concern("pinned").await.severity, Severity::Warning);
+    });
+}
