@@ -36,7 +36,7 @@ lab: lab-tools
 	cd tests && NODEROLL="$(abspath $(NODEROLL))" "$(lab_bin)/python" -m pytest $(ARGS)
 
 bench: lab-tools
-	cargo build --locked --release --bins --example call
+	cargo build --locked --release --bins --example bench
 	cd tests && NODEROLL="$(release)/noderoll" "$(lab_bin)/python" -m bench $(ARGS)
 
 dist:

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench import call, crowd, drain, huge, plan, roll, waiting
+from bench import call, crowd, drain, huge, plan, roll, simulation, waiting
 from bench.figures import Bench
 from lab.rig import compile_built_ins, open_rig
 from lab.runs import BINARY
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "plan": plan.measure,
     "call": call.measure,
     "huge": huge.measure,
+    "simulation": simulation.measure,
     "waiting": waiting.measure,
     "crowd": crowd.measure,
 }

@@ -1,13 +1,17 @@
 """What a benchmark finds, and what it has to work with."""
 
+import json
 import statistics
+import subprocess
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Any
 
 from lab.rig import Rig
+from lab.runs import BINARY
 from lab.scene import Lab
 
 ROUNDS = 3
@@ -51,3 +55,8 @@ def require(problems: Iterable[str], transcript: str) -> None:
     """A run that went wrong has no figure."""
     if found := list(problems):
         raise SystemExit("\n".join([transcript, *found]))
+
+
+def in_process(*arguments: str) -> Any:
+    """What `host/examples/bench.rs` finds."""
+    return json.loads(subprocess.check_output([BINARY.parent / "examples/bench", *arguments]))

@@ -86,7 +86,7 @@ impl World {
     pub fn restart(&mut self, id: &ObjectRef, version: &str, now: Timestamp) -> ClusterResult<()> {
         let found = self.apps.iter_mut().find(|app| app.name == id.name && app.workload().resource_version == version);
         let app = found.ok_or_else(|| ClusterError::new(Refusal::Conflict, "the Deployment has been modified"))?;
-        app.restarted_at = Some(now.to_string());
+        (app.restarted_at, app.settled_at) = (Some(now.to_string()), None);
         let change = Change::Put(Object::Workload(app.workload()));
         self.count("rolling restart");
         self.publish(change);
@@ -98,7 +98,8 @@ impl World {
     }
 
     fn check_pod(&self, pod: &ObjectRef) -> ClusterResult<()> {
-        same_object(pod, self.pods.iter().find(|(_, found)| found.object.metadata.name == pod.name).map(|(uid, _)| uid))
+        let namesake = || self.pods.values().find(|found| found.object.metadata.name == pod.name);
+        same_object(pod, self.pods.get(&pod.uid).or_else(namesake).map(|found| &found.object.metadata.uid))
     }
 }
 

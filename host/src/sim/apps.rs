@@ -4,20 +4,17 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{
-    World,
-    kubelet::{Health, SimNode},
-};
+use super::{World, kubelet::Health};
 use crate::model::{
-    Budget, Change, Condition, Deployment, Kind, LabelSelector, Object, ObjectRef, Owner, Placement, Pod, RESTARTED_AT,
-    Shape, Timestamp, Workload,
+    Budget, Change, Condition, Deployment, Kind, LabelSelector, Node, Object, ObjectRef, Owner, Placement, Pod,
+    RESTARTED_AT, Shape, Timestamp, Workload,
 };
 
-const NAMESPACE: &str = "apps";
 const GRACE_PERIOD: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub struct App {
+    pub namespace: String,
     pub name: String,
     pub kind: AppKind,
     pub replicas: u32,
@@ -27,6 +24,8 @@ pub struct App {
     pub stop: Duration,
     pub restarted_at: Option<String>,
     pub(super) status: Option<Budget>,
+    /// The replicas and the budget with which its controllers have nothing left to do.
+    pub(super) settled_at: Option<(u32, Option<u32>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
@@ -51,11 +50,17 @@ pub struct SimPod {
 impl App {
     pub fn new(name: &str, kind: AppKind, replicas: u32, budget: Option<u32>) -> Self {
         let (start, stop) = (Duration::from_secs(4), Duration::from_secs(2));
-        Self { name: name.to_owned(), kind, replicas, budget, start, stop, restarted_at: None, status: None }
+        let (restarted_at, status, settled_at) = Default::default();
+        let (namespace, name) = ("apps".to_owned(), name.to_owned());
+        Self { namespace, name, kind, replicas, budget, start, stop, restarted_at, status, settled_at }
+    }
+
+    fn is_settled(&self) -> bool {
+        self.settled_at == Some((self.replicas, self.budget))
     }
 
     fn id(&self, what: &str) -> ObjectRef {
-        ObjectRef { namespace: NAMESPACE.into(), name: self.name.clone(), uid: format!("{what}-{}", self.name) }
+        ObjectRef { namespace: self.namespace.clone(), name: self.name.clone(), uid: format!("{what}-{}", self.name) }
     }
 
     pub fn workload(&self) -> Workload {
@@ -71,25 +76,27 @@ impl App {
 }
 
 impl World {
-    pub fn pods_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a SimPod> {
-        self.pods.values().filter(move |pod| pod.object.spec.node_name == node)
-    }
-
-    pub fn pods_of(&self, app: usize) -> impl Iterator<Item = &Pod> {
-        self.pods.values().filter(move |pod| pod.app == app).map(|pod| &pod.object)
-    }
-
     pub(super) fn run_controllers(&mut self) {
-        for app in 0..self.apps.len() {
-            match self.apps[app].kind {
-                AppKind::Deployment => self.run_deployment(app),
-                AppKind::StatefulSet => self.run_stateful_set(app),
-                AppKind::DaemonSet | AppKind::Static => self.run_daemon_set(app),
+        let mut stirred = Vec::new();
+        for index in 0..self.apps.len() {
+            let app = &mut self.apps[index];
+            let is_settled = app.is_settled();
+            app.settled_at = Some((app.replicas, app.budget));
+            match app.kind {
+                AppKind::DaemonSet | AppKind::Static => self.run_daemon_set(index),
+                _ if is_settled => continue,
+                AppKind::Deployment => self.run_deployment(index),
+                AppKind::StatefulSet => self.run_stateful_set(index),
             }
+            stirred.push(index);
         }
         self.schedule();
         self.run_kubelets();
-        (0..self.apps.len()).for_each(|app| self.run_budget(app));
+        for app in 0..self.apps.len() {
+            if !self.apps[app].is_settled() || stirred.contains(&app) {
+                self.run_budget(app);
+            }
+        }
     }
 
     /// After a restart, an old pod goes only once the new ones are ready.
@@ -118,16 +125,17 @@ impl World {
     }
 
     fn run_daemon_set(&mut self, app: usize) {
-        let nodes =
-            self.nodes.values().filter(|it| self.apps[app].kind != AppKind::Static || it.object.is_control_plane());
-        let names = nodes.map(|node| node.object.name());
-        let bare = names.filter(|name| self.pods_of(app).all(|pod| pod.spec.node_name != *name));
+        let is_new = self.pods_of(app).next().is_none();
+        let uids = if is_new { self.nodes.keys().collect_vec() } else { self.directory.stirred.iter().collect() };
+        let nodes = uids.into_iter().filter_map(|uid| Some(&self.nodes.get(uid)?.object));
+        let names = nodes.filter(|it| self.apps[app].kind != AppKind::Static || it.is_control_plane()).map(Node::name);
+        let bare = names.filter(|name| self.pods_on(name).all(|pod| pod.app != app));
         bare.map(str::to_owned).collect_vec().iter().for_each(|node| self.create_pod(app, node, node));
     }
 
     fn create_pod(&mut self, app: usize, suffix: &str, node: &str) {
-        let App { name, kind, restarted_at, .. } = self.apps[app].clone();
-        let mut object = Pod { metadata: self.meta(NAMESPACE, format!("{name}-{suffix}")), ..Pod::default() };
+        let App { namespace, name, kind, restarted_at, .. } = self.apps[app].clone();
+        let mut object = Pod { metadata: self.meta(&namespace, format!("{name}-{suffix}")), ..Pod::default() };
         let owner =
             Owner { kind: kind.to_string(), name: name.clone(), uid: self.apps[app].id("app").uid, controller: true };
         object.metadata.owner_references.push(owner);
@@ -143,25 +151,20 @@ impl World {
         self.edit_pod(&uid, |_| {});
     }
 
-    /// It avoids tainted nodes where it can, and the node that is in no group most of all.
     fn schedule(&mut self) {
         let unbound = self.pods_on("").map(|pod| pod.object.metadata.uid.clone()).collect_vec();
         for uid in unbound {
-            let is_open = |it: &&SimNode| {
-                it.health == Health::Ready && !it.object.spec.unschedulable && !it.object.is_control_plane()
-            };
-            let best = self.nodes.values().filter(is_open).min_by_key(|SimNode { object, machine, .. }| {
-                (machine.is_none(), !object.spec.taints.is_empty(), self.pods_on(object.name()).count())
-            });
-            let Some(node) = best.map(|node| node.object.name().to_owned()) else { return };
+            let Some(node) = self.best_node().map(|node| node.object.name().to_owned()) else { return };
             let now = self.now;
             self.edit_pod(&uid, |pod| (pod.object.spec.node_name, pod.bound_at) = (node, now));
         }
     }
 
     fn run_kubelets(&mut self) {
-        let unsettled = self.pods.iter().filter_map(|(uid, pod)| {
-            let health = self.node_named(&pod.object.spec.node_name)?.health;
+        let nodes = std::mem::take(&mut self.directory.stirred).into_iter().filter_map(|uid| self.nodes.get(&uid));
+        let pods = nodes.flat_map(|node| self.pods_on(node.object.name()).map(|pod| (pod, node.health)));
+        let unsettled = pods.filter_map(|(pod, health)| {
+            let uid = &pod.object.metadata.uid;
             let has_work = match health {
                 _ if pod.object.is_terminating() => health != Health::Unreachable && !pod.is_tended,
                 Health::Ready => !pod.object.is_ready() && !pod.is_tended,
@@ -169,7 +172,7 @@ impl World {
             };
             has_work.then(|| (uid.clone(), pod.app, pod.object.is_ready(), pod.object.is_terminating()))
         });
-        for (uid, app, is_ready, is_terminating) in unsettled.collect_vec() {
+        for (uid, app, is_ready, is_terminating) in unsettled.sorted() {
             if is_ready {
                 self.edit_pod(&uid, |pod| pod.object.status.conditions.clear());
                 continue;
@@ -184,6 +187,7 @@ impl World {
         let Some(pod) = self.pods.get_mut(uid).filter(|pod| pod.object.is_terminating() == is_stopping) else { return };
         (pod.is_tended, self.is_stirred) = (false, true);
         let node = pod.object.spec.node_name.clone();
+        self.file_pod(uid, true);
         match self.node_named(&node).map(|node| node.health) {
             Some(Health::Ready | Health::NotReady) if is_stopping => self.drop_pod(uid),
             Some(Health::Ready) => self.edit_pod(uid, |pod| {
@@ -222,9 +226,11 @@ impl World {
     }
 
     fn edit_pod(&mut self, uid: &str, edit: impl FnOnce(&mut SimPod)) {
+        self.file_pod(uid, false);
         let Some(pod) = self.pods.get_mut(uid) else { return };
         edit(pod);
         let change = Change::Put(Object::Pod(Box::new(pod.object.clone())));
+        self.file_pod(uid, true);
         self.publish(change);
     }
 
@@ -236,6 +242,7 @@ impl World {
     }
 
     pub(super) fn drop_pod(&mut self, uid: &str) {
+        self.file_pod(uid, false);
         if self.pods.remove(uid).is_some() {
             self.publish(Change::Deleted(Kind::Pod, uid.to_owned()));
         }

@@ -30,6 +30,8 @@ pub struct CloudGroup {
     /// The API server is away while one of its machines is down.
     pub hosts_the_server: bool,
     is_launching: bool,
+    /// How many of its machines are at each stage of life.
+    census: [u32; 4],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,13 +100,14 @@ impl CloudGroup {
             is_deleted: false,
             hosts_the_server: false,
             is_launching: false,
+            census: [0; 4],
         }
     }
 
     pub fn empty_copy(&self, name: String, image: Image) -> Self {
-        let (size, is_out_of_stock, last_failure, is_launching) = Default::default();
+        let (size, is_out_of_stock, last_failure, is_launching, census) = Default::default();
         let settings = Settings { min: 0, ..self.settings };
-        Self { name, size, settings, image, is_out_of_stock, last_failure, is_launching, ..self.clone() }
+        Self { name, size, settings, image, is_out_of_stock, last_failure, is_launching, census, ..self.clone() }
     }
 }
 
@@ -144,7 +147,7 @@ impl World {
     }
 
     pub fn alive_in(&self, group: usize) -> u32 {
-        self.members(group).filter(|(_, machine)| machine.is_alive()).count() as u32
+        self.groups[group].census[..Life::Leaving as usize].iter().sum()
     }
 
     pub fn group_named(&self, name: &str) -> Result<usize, PluginError> {
@@ -177,8 +180,8 @@ impl World {
     }
 
     fn is_short(&self, group: usize) -> bool {
-        let CloudGroup { size, refills, .. } = self.groups[group];
-        (if refills { self.members(group).count() as u32 } else { self.alive_in(group) }) < size
+        let CloudGroup { size, refills, census, .. } = self.groups[group];
+        self.alive_in(group) + if refills { census[Life::Leaving as usize] } else { 0 } < size
     }
 
     fn launch_missing(&mut self, group: usize) {
@@ -208,13 +211,18 @@ impl World {
             is_served: true,
             update: None,
         });
+        self.groups[group].census[Life::Starting as usize] += 1;
         let boot = self.about(boot);
         self.after(boot / 4, move |world| world.set_life(index, Life::Running));
         self.after(boot, move |world| world.boot(index));
     }
 
     fn set_life(&mut self, machine: usize, life: Life) {
-        self.machines[machine].life = life.max(self.machines[machine].life);
+        let machine = &mut self.machines[machine];
+        let census = &mut self.groups[machine.group].census;
+        census[machine.life as usize] -= 1;
+        machine.life = life.max(machine.life);
+        census[machine.life as usize] += 1;
         self.is_stirred = true;
     }
 

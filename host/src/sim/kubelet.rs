@@ -29,14 +29,6 @@ pub enum Health {
 }
 
 impl World {
-    pub fn node_of(&self, machine: usize) -> Option<&SimNode> {
-        self.nodes.values().find(|node| node.machine == Some(machine))
-    }
-
-    pub fn node_named(&self, name: &str) -> Option<&SimNode> {
-        self.nodes.values().find(|node| node.object.name() == name)
-    }
-
     pub fn boot(&mut self, index: usize) {
         let machine = self.machines[index].clone();
         if !machine.is_alive()
@@ -101,6 +93,7 @@ impl World {
         edit(object);
         object.metadata.resource_version = version;
         let change = Change::Put(Object::Node(Box::new(object.clone())));
+        self.file_node(uid);
         self.publish(change);
     }
 
@@ -153,6 +146,7 @@ impl World {
 
     pub fn drop_node(&mut self, uid: &str) {
         let Some(node) = self.nodes.remove(uid) else { return };
+        self.file_node(uid);
         self.publish(Change::Deleted(Kind::Node, uid.to_owned()));
         let orphans = self.pods_on(node.object.name()).map(|pod| pod.object.metadata.uid.clone()).collect_vec();
         orphans.iter().for_each(|pod| self.drop_pod(pod));

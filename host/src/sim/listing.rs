@@ -25,14 +25,16 @@ pub struct Listed {
 
 impl Listed {
     /// Compared with a target, or else with its own template.
-    pub fn against(&self, target: Option<&str>) -> Group {
-        let (mut group, wanted) = (self.group.clone(), target.unwrap_or(&self.group.template));
-        for (instance, image) in group.instances.iter_mut().zip(&self.images) {
-            instance.outdated = (image != wanted).then(|| format!("image {image}"));
+    pub fn against(self, target: Option<&str>) -> Group {
+        let Self { mut group, images, .. } = self;
+        let wanted = target.unwrap_or(&group.template);
+        for (instance, image) in group.instances.iter_mut().zip(images) {
+            instance.outdated = (image != wanted).then(|| ["image ", &image].concat());
         }
         let message = format!("its image becomes {wanted}");
         let finding = Finding { code: Finding::NEEDS_UPDATE.into(), message, ..Finding::default() };
-        group.findings.extend((group.template != wanted).then_some(finding));
+        let is_behind = group.template != wanted;
+        group.findings.extend(is_behind.then_some(finding));
         group
     }
 }
@@ -75,7 +77,7 @@ impl World {
         let failed = group.last_failure.map(|at| finding(Finding::LAUNCH_FAILED, OUT_OF_STOCK, Some(at)));
         let instances = self.members(index).map(|(_, machine)| Instance {
             id: machine.id.clone(),
-            node: NodeRef::ProviderId(format!("sim://{}", machine.id)),
+            node: NodeRef::ProviderId(["sim://", &machine.id].concat()),
             zone: Some(machine.zone.to_owned()),
             state: match machine.life {
                 Life::Starting => InstanceState::Starting,

@@ -7,6 +7,7 @@ mod api;
 mod apps;
 mod cloud;
 pub mod demo;
+mod directory;
 mod http;
 mod kubelet;
 mod link;

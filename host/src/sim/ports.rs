@@ -151,6 +151,7 @@ impl Cluster for Link {
         let (rollout, value, expected) = (rollout.to_owned(), record.to_owned(), version.map(str::to_owned));
         self.ask(Call::Bookkeeping, move |world| {
             tracing::trace!(at = %world.now, record = value);
+            world.longest_record = world.longest_record.max(value.len());
             let new = Versioned { value, version: world.serial().to_string() };
             put(&mut world.records, &rollout, new, expected.as_deref())
         })

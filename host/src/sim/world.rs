@@ -10,8 +10,8 @@ use fastrand::Rng;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{
-    App, CloudGroup, Image, Weather, apps::SimPod, cloud::Machine, kubelet::SimNode, listing::Listed, plugins::Rules,
-    trial::Checker,
+    App, CloudGroup, Image, Weather, apps::SimPod, cloud::Machine, directory::Directory, kubelet::SimNode,
+    listing::Listed, plugins::Rules, trial::Checker,
 };
 use crate::{
     model::{Change, Meta, NodePatch, Orders, SavedTargets, Timestamp, Uid},
@@ -42,7 +42,9 @@ pub struct World {
     pub apps: Vec<App>,
     pub nodes: BTreeMap<Uid, SimNode>,
     pub pods: BTreeMap<Uid, SimPod>,
+    pub(super) directory: Directory,
     pub records: BTreeMap<String, Versioned<String>>,
+    pub longest_record: usize,
     pub orders: BTreeMap<String, Versioned<Orders>>,
     pub saved_targets: BTreeMap<String, Versioned<SavedTargets>>,
     pub stories: BTreeMap<String, String>,
@@ -96,7 +98,9 @@ impl World {
             apps,
             nodes,
             pods,
+            directory: Directory::default(),
             records,
+            longest_record: 0,
             orders: BTreeMap::new(),
             saved_targets: BTreeMap::new(),
             stories: BTreeMap::new(),

@@ -3,6 +3,7 @@
 mod checker;
 mod mischief;
 mod run;
+mod scale;
 mod scenario;
 mod steering;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use std::{
 pub use checker::{Checker, Violation};
 use itertools::Itertools;
 pub use run::{Fate, Outcome, Stage};
+pub use scale::cost_of_rolling;
 pub use scenario::Scenario;
 
 use crate::{planner::Goal, plugin::Sandbox};

@@ -1,14 +1,18 @@
-//! Times calls into a built-in plugin, each in its fresh store, and prints the nanoseconds of each for `make bench`.
+//! What `make bench` measures inside the process. It prints JSON.
 
 use std::{sync::Arc, time::Instant};
 
+use anyhow::Context as _;
+use clap::Parser;
 use noderoll::{
     egress::Egress,
     model::{Context, Node, Timestamp},
     plugin::Sandbox,
     runner::{Clock, Fence},
+    sim::trial::cost_of_rolling,
     spec::File,
 };
+use serde_json::{Value, json};
 
 const CALLS: usize = 20_000;
 const FILE: &str = "
@@ -22,8 +26,32 @@ spec:
         pods: [{match: {namespaces: [db]}, action: refuse, reason: it is the primary}]
 ";
 
+#[derive(Parser)]
+enum Benchmark {
+    /// The nanoseconds of each call into a built-in plugin.
+    Call,
+    /// A whole rollout in the simulation.
+    Simulation { nodes: u32 },
+}
+
+fn main() -> anyhow::Result<()> {
+    let figures = match Benchmark::parse() {
+        Benchmark::Call => time_calls()?,
+        Benchmark::Simulation { nodes } => {
+            let cost = cost_of_rolling(nodes)?.context("the rollout did not finish")?;
+            json!({
+                "seconds": cost.time.as_secs_f64(),
+                "simulatedSeconds": cost.simulated_time.as_secs(),
+                "longestRecord": cost.longest_record,
+            })
+        }
+    };
+    println!("{figures}");
+    Ok(())
+}
+
 #[tokio::main]
-async fn main() -> anyhow::Result<()> {
+async fn time_calls() -> anyhow::Result<Value> {
     let rollout = File::parse("the benchmark's file", FILE, ".")?.rollout;
     let egress = Arc::new(Egress::new(&rollout.spec.endpoints, Fence::closed(Clock::System)));
     let policies = Sandbox::new(None).bind_policies(&rollout, egress).await?;
@@ -44,6 +72,5 @@ async fn main() -> anyhow::Result<()> {
         policies[0].admit(&context).await?;
         times.push(began.elapsed().as_nanos());
     }
-    println!("{times:?}");
-    Ok(())
+    Ok(json!(times))
 }
