@@ -119,6 +119,11 @@ impl Group {
         self.can.contains(&ability)
     }
 
+    /// Only for a group of a `Listing`, which has its instances in order.
+    pub fn instance(&self, id: &str) -> Option<&Instance> {
+        Some(&self.instances[self.instances.binary_search_by(|it| it.id.as_str().cmp(id)).ok()?])
+    }
+
     pub fn finding(&self, code: &str) -> Option<&Finding> {
         self.findings.iter().find(|finding| finding.code == code)
     }

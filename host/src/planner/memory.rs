@@ -9,7 +9,7 @@ use std::{
 
 use uuid::Uuid;
 
-use super::elapsed;
+use super::{crowds::Crowds, elapsed};
 use crate::model::{Ending, Failure, GroupId, HookPoint, InstanceId, Moment, PoolName, Record, Timestamp, Verb};
 
 #[derive(Debug, Default)]
@@ -50,6 +50,7 @@ pub(super) struct PoolMemory {
     pub revivals: BTreeMap<InstanceId, Revival>,
     /// The nodes that this runner has seen healthy in the present soak.
     pub soaked: BTreeSet<InstanceId>,
+    pub crowds: Option<Crowds>,
     pub timers: Timers,
 }
 

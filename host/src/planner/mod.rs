@@ -4,6 +4,7 @@
 //! record forward, names the tasks that should now run, and says why the rest waits.
 
 mod admission;
+mod crowds;
 mod desk;
 mod drain;
 mod errand;
@@ -98,7 +99,7 @@ pub fn decide(at: Situation<'_>, record: &mut Record, memory: &mut Memory) -> De
     let mut decision = Decision { is_final: true, ..Decision::default() };
     memory.meet(record, at.now);
     tidy_forced(at, record);
-    let targets = roster::targets(at, record, memory);
+    let targets = roster::awake_targets(at, record, memory);
     let overlaps: Vec<_> = overlap::all(&targets).collect();
     for target in &targets {
         let turn = turn::of(target, &targets, &overlaps, at, record, memory);

@@ -1,14 +1,17 @@
 //! Who is in which pool: the file's pools, the providers' groups and the cluster's Nodes, joined.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    hash::Hash,
+};
 
 use itertools::Itertools;
 
-use super::{Memory, Situation, pool, static_pods};
+use super::{Memory, Situation, crowds::Crowds, pool, static_pods};
 use crate::{
     model::{
-        Cohort, Group, GroupId, Instance, InstanceContext, InstanceState, Leg, Listing, Moment, Node, NodeEntry,
-        PoolName, Record, Stage, Timestamp, declared_name,
+        ClusterView, Cohort, Group, GroupId, Instance, InstanceContext, InstanceState, Leg, Listing, Moment, Node,
+        NodeEntry, PoolName, Record, Stage, Timestamp, declared_name,
     },
     spec::{Pool, Role, Strategy},
 };
@@ -31,7 +34,11 @@ pub struct Target<'a> {
     pub is_returning: bool,
     /// While it is rolled back, the groups that it had before.
     pub earlier: Vec<GroupId>,
+    /// Without those that sleep in a crowd. To count members, use `census`.
     pub members: Vec<Member<'a>>,
+    pub stand_ins: Vec<Member<'a>>,
+    /// While there are crowds, the only Nodes outside them that may bear the pool's marks.
+    pub awake_nodes: Option<Vec<&'a NodeEntry>>,
     by_instance: HashMap<&'a str, usize>,
 }
 
@@ -52,6 +59,25 @@ pub struct Member<'a> {
     pub is_unfit: bool,
     /// No instance of its group has a Node here, so they may be serving another cluster.
     pub is_stranger: bool,
+    /// How many members it counts for.
+    pub weight: u32,
+}
+
+/// For a decision, once the crowds have heard the news.
+pub fn awake_targets<'a>(at: Situation<'a>, record: &Record, memory: &mut Memory) -> Vec<Target<'a>> {
+    for pool in memory.pools.values_mut() {
+        pool.crowds = pool.crowds.take().and_then(|crowds| crowds.caught_up(&at.seen.news));
+    }
+    let awake = targets(at, record, memory);
+    let claims_a_sleeper = |(pool, crowds): (&PoolName, &Crowds)| {
+        let mut members = awake.iter().flat_map(|target| target.members.iter().map(move |member| (target, member)));
+        members.any(|(target, it)| crowds.watched_as(it.name()).any(|id| target.name != *pool || id != it.id()))
+    };
+    if !memory.pools.iter().filter_map(|(name, pool)| Some((name, pool.crowds.as_ref()?))).any(claims_a_sleeper) {
+        return awake;
+    }
+    memory.pools.values_mut().for_each(|pool| pool.crowds = None);
+    targets(at, record, memory)
 }
 
 /// Control-plane pools come first, and absent pools last among their kind.
@@ -63,7 +89,7 @@ pub fn targets<'a>(at: Situation<'a>, record: &Record, memory: &Memory) -> Vec<T
             let is_unsplit = |chosen: &String| listing.is_none() && declared_name(chosen) == name;
             let in_scope = at.intent.covers(&name) || at.intent.pools.iter().any(is_unsplit);
             if in_scope || spec.role == Role::ControlPlane {
-                let (members, by_instance) = Default::default();
+                let (members, stand_ins, awake_nodes, by_instance) = Default::default();
                 let way = record.ways_back.get(&name).filter(|_| at.intent.returning.contains(&name));
                 let (is_returning, earlier) = (way.is_some(), way.map(|way| way.groups.clone()).unwrap_or_default());
                 let heir = listing.filter(|_| spec.rolls_by(Strategy::Swap)).and_then(|it| heir(it, &earlier));
@@ -78,6 +104,8 @@ pub fn targets<'a>(at: Situation<'a>, record: &Record, memory: &Memory) -> Vec<T
                     is_returning,
                     earlier,
                     members,
+                    stand_ins,
+                    awake_nodes,
                     by_instance,
                 };
                 target.enrol(at, record, memory);
@@ -129,8 +157,7 @@ impl<'a> Target<'a> {
             |group: &&&Group| record.pools.get(&self.name).is_some_and(|it| it.groups.contains_key(&group.id));
         let known: HashSet<&str> =
             self.groups.iter().filter(|it| is_entered(it) || has_node(it)).map(|it| &*it.id).collect();
-        for (group, instance) in self.groups.iter().flat_map(|group| group.instances.iter().map(move |it| (*group, it)))
-        {
+        let member = |(group, instance): (&'a Group, &'a Instance)| {
             let entry = at.seen.cluster.node_of(&instance.node);
             let is_in = |cohort: &Cohort| cohort.contains(&instance.id, joined(entry));
             // An instance whose Node has been deleted has lost its date, but is no newcomer.
@@ -148,8 +175,7 @@ impl<'a> Target<'a> {
                 }
                 outdated => outdated,
             };
-            self.by_instance.insert(&instance.id, self.members.len());
-            self.members.push(Member {
+            Member {
                 instance,
                 group,
                 entry,
@@ -160,8 +186,32 @@ impl<'a> Target<'a> {
                 is_unfit: outdated.is_some() && unfit.is_some_and(|unfit| unfit.contains(&instance.id)),
                 is_stranger: !known.contains(&*group.id),
                 is_left_out: entry.is_some_and(|entry| entry.node.metadata.labels.contains_key(SKIP_LABEL)),
-            });
-        }
+                weight: 1,
+            }
+        };
+        let crowds = memory.pools.get(&self.name).and_then(|pool| pool.crowds.as_ref());
+        let stand_ins = crowds.into_iter().flat_map(|crowds| &crowds.all);
+        let stand_ins =
+            stand_ins.filter_map(|it| Some(Member { weight: it.sleepers, ..member(self.find(&it.stand_in)?) }));
+        (self.members, self.stand_ins) = (self.awake(crowds).into_iter().map(&member).collect(), stand_ins.collect());
+        self.by_instance = self.members.iter().map(Member::id).zip(0..).collect();
+        self.awake_nodes =
+            crowds.map(|it| it.awake.iter().flat_map(|name| at.seen.cluster.nodes_named(name)).collect());
+    }
+
+    /// The witnesses come last, since a crowd lasts only while its witness is left alone.
+    fn awake(&self, crowds: Option<&Crowds>) -> Vec<(&'a Group, &'a Instance)> {
+        let Some(crowds) = crowds else { return self.instances().collect() };
+        let witnesses = crowds.all.iter().map(|crowd| &crowd.witness);
+        crowds.awake.iter().chain(witnesses).filter_map(|id| self.find(id)).collect()
+    }
+
+    fn instances(&self) -> impl Iterator<Item = (&'a Group, &'a Instance)> {
+        self.groups.iter().flat_map(|group| group.instances.iter().map(move |instance| (*group, instance)))
+    }
+
+    fn find(&self, instance: &str) -> Option<(&'a Group, &'a Instance)> {
+        self.groups.iter().find_map(|group| Some((*group, group.instance(instance)?)))
     }
 
     fn mind_static_pods(&mut self, at: Situation<'a>) {
@@ -202,7 +252,21 @@ impl<'a> Target<'a> {
     }
 
     pub fn alive_in(&self, group: &Group) -> impl Iterator<Item = &Member<'a>> {
-        self.members.iter().filter(move |member| member.group.id == group.id && member.is_alive())
+        self.census().filter(move |member| member.group.id == group.id && member.is_alive())
+    }
+
+    /// The members that are awake, and a stand-in for each crowd. Count them by their weights.
+    pub fn census(&self) -> impl Iterator<Item = &Member<'a>> {
+        self.members.iter().chain(&self.stand_ins)
+    }
+
+    /// Of those that the pool's arithmetic is about.
+    pub fn count(&self, is_meant: impl Fn(&Member<'a>) -> bool) -> u32 {
+        weigh(self.census().filter(|member| member.is_counted() && is_meant(member)))
+    }
+
+    pub fn count_outdated(&self) -> u32 {
+        self.count(|member| member.outdated.is_some())
     }
 
     pub fn holds_the_only_server(&self, at: Situation<'_>) -> bool {
@@ -218,9 +282,9 @@ impl<'a> Target<'a> {
         self.groups.iter().find(|group| group.id == id).copied()
     }
 
-    /// The members that the pool's arithmetic is about.
+    /// The members that the pool's arithmetic is about, as far as they are awake.
     pub fn counted(&self) -> impl Iterator<Item = &Member<'a>> {
-        self.members.iter().filter(|member| member.is_alive() && !member.is_left_out)
+        self.members.iter().filter(|member| member.is_counted())
     }
 
     pub fn outdated(&self) -> impl Iterator<Item = &Member<'a>> {
@@ -228,11 +292,23 @@ impl<'a> Target<'a> {
     }
 
     /// Its instances as they are now.
-    pub fn cohort(&self) -> Cohort {
-        let joined_before = self.members.iter().filter_map(|member| joined(member.entry)).max().unwrap_or_default();
-        let undated = self.members.iter().filter(|member| joined(member.entry).is_none_or(|at| at >= joined_before));
-        Cohort { joined_before, also: undated.map(|member| member.instance.id.clone()).collect() }
+    pub fn cohort(&self, cluster: &ClusterView) -> Cohort {
+        let dates = || self.instances().map(|(_, instance)| (&instance.id, joined(cluster.node_of(&instance.node))));
+        let joined_before = dates().filter_map(|(_, at)| at).max().unwrap_or_default();
+        let undated = dates().filter(|(_, at)| at.is_none_or(|at| at >= joined_before));
+        Cohort { joined_before, also: undated.map(|(id, _)| id.clone()).collect() }
     }
+}
+
+pub fn weigh<'m, 'a: 'm>(members: impl Iterator<Item = &'m Member<'a>>) -> u32 {
+    members.map(|member| member.weight).sum()
+}
+
+pub fn weigh_by<'m, 'a: 'm, K: Eq + Hash>(
+    members: impl Iterator<Item = &'m Member<'a>>,
+    key: impl Fn(&'m Member<'a>) -> Option<K>,
+) -> HashMap<K, u32> {
+    members.filter_map(|member| Some((key(member)?, member.weight))).into_grouping_map().sum()
 }
 
 fn joined(entry: Option<&NodeEntry>) -> Option<Timestamp> {
@@ -251,6 +327,14 @@ impl<'a> Member<'a> {
 
     pub fn is_alive(&self) -> bool {
         self.instance.state != InstanceState::Leaving
+    }
+
+    pub fn is_counted(&self) -> bool {
+        self.is_alive() && !self.is_left_out
+    }
+
+    pub fn joined(&self) -> Option<Timestamp> {
+        joined(self.entry)
     }
 
     pub fn is_ready(&self) -> bool {

@@ -27,7 +27,7 @@ pub struct Directory {
 
 impl World {
     pub fn node_of(&self, machine: usize) -> Option<&SimNode> {
-        self.nodes.get(self.directory.by_machine.get(&machine)?)
+        self.nodes.get(self.directory.by_machine.get(&machine)?).filter(|node| node.machine == Some(machine))
     }
 
     pub fn node_named(&self, name: &str) -> Option<&SimNode> {

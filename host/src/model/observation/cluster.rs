@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::Moment;
+use super::{Moment, News};
 use crate::model::{Budget, Change, ClusterError, Kind, Node, NodeRef, Object, Pod, Shape, Uid, Volume, Workload};
 
 #[derive(Debug, Default)]
@@ -25,6 +25,7 @@ pub struct ClusterView {
     volumes: HashMap<Uid, Volume>,
 
     nodes_by_ref: Index<NodeRef>,
+    nodes_by_name: Index<String>,
     pods_by_node: Index<String>,
     by_owner: Index<Uid>,
     budgets_by_namespace: Index<String>,
@@ -67,7 +68,11 @@ impl ClusterView {
     }
 
     pub fn is_cordoned(&self, node: &str) -> bool {
-        self.nodes.values().any(|entry| entry.cordoned_since.is_some() && entry.node.name() == node)
+        self.nodes_named(node).any(|entry| entry.cordoned_since.is_some())
+    }
+
+    pub fn nodes_named(&self, name: &str) -> impl Iterator<Item = &NodeEntry> + use<'_> {
+        self.nodes_by_name.get(name).filter_map(|uid| self.nodes.get(uid))
     }
 
     pub fn touched(&self, node: &str) -> Moment {
@@ -116,6 +121,24 @@ impl ClusterView {
 
     fn all(&self, kind: Kind) -> impl Iterator<Item = &Uid> {
         self.known.get(&kind).into_iter().flatten()
+    }
+
+    /// Names the Nodes that a change is about, before it is absorbed.
+    pub(super) fn report(&self, change: &Change, news: &mut News) {
+        match change {
+            Change::Put(Object::Node(node)) => self.report_node(node, news),
+            Change::Put(Object::Pod(pod)) => news.add(&pod.spec.node_name),
+            Change::Deleted(Kind::Node, uid) => self.node(uid).iter().for_each(|entry| news.add(entry.node.name())),
+            Change::Deleted(Kind::Pod, uid) => self.pods.get(uid).iter().for_each(|pod| news.add(&pod.spec.node_name)),
+            Change::Listed(Kind::Node | Kind::Pod, _) => news.lose_track(),
+            _ => {}
+        }
+    }
+
+    /// It may take the place of one that has the same key.
+    fn report_node(&self, node: &Node, news: &mut News) {
+        let rivals = node.keys().filter_map(|key| self.node_of(&key)).map(|entry| entry.node.name());
+        rivals.filter(|name| *name != node.name()).chain([node.name()]).for_each(|name| news.add(name));
     }
 
     pub(super) fn absorb(&mut self, change: Change, now: Moment) {
@@ -191,6 +214,7 @@ impl ClusterView {
             Kind::Node => {
                 let node = &self.nodes.get(uid)?.node;
                 self.touched.insert(node.name().to_owned(), now);
+                self.nodes_by_name.set(node.name().to_owned(), uid, present);
                 node.keys().for_each(|key| self.nodes_by_ref.set(key, uid, present));
             }
             Kind::Pod => {

@@ -3,14 +3,17 @@
 //! An eventually consistent API may answer with the past after it has answered with the present.
 //! Taken at face value, that looks like someone undoing noderoll's write.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{LAG, Moment};
+use itertools::{EitherOrBoth, Itertools};
+
+use super::{LAG, Moment, News};
 use crate::model::{Group, GroupId, Instance, InstanceId, InstanceState, Inventory, Timestamp};
 
 #[derive(Debug, Default)]
 pub struct Listing {
     pub revision: Option<String>,
+    /// The instances of each are in the order of their IDs.
     pub groups: Vec<Group>,
     /// When the call that gave these groups began and ended.
     pub asked: Moment,
@@ -19,6 +22,8 @@ pub struct Listing {
     pub changed: Moment,
     /// When each instance that was not in the first listing turned up.
     appeared: HashMap<InstanceId, Timestamp>,
+    /// When the latest did, in each group.
+    launched: HashMap<GroupId, Timestamp>,
     /// What stopped being true within the last `LAG`.
     outgrown: Vec<(Past, Timestamp)>,
 }
@@ -40,64 +45,72 @@ impl Listing {
         self.appeared.get(instance).copied()
     }
 
+    pub fn latest_launch(&self, group: &str) -> Option<Timestamp> {
+        self.launched.get(group).copied()
+    }
+
     /// Whether it must show whatever happened up to `time`.
     pub fn has_caught_up_with(&self, time: Timestamp) -> bool {
         self.asked.time >= time + LAG
     }
 
-    pub(super) fn absorb(&mut self, Inventory { revision, groups }: Inventory, asked: Moment, answered: Moment) {
+    pub(super) fn absorb(&mut self, inventory: Inventory, asked: Moment, answered: Moment, news: &mut News) {
+        let (Inventory { revision, mut groups }, is_first) = (inventory, self.asked == Moment::default());
+        groups.iter_mut().for_each(|group| group.instances.sort_by(|a, b| a.id.cmp(&b.id)));
         self.revision = revision;
         self.outgrown.retain(|(_, since)| asked.time < *since + LAG);
-        if self.groups != groups || self.asked == Moment::default() {
-            let instances = by_id(&groups);
+        if is_first || self.groups != groups {
+            let changed = changed_instances(&self.groups, &groups);
             // A new departure proves that the listing is newer, whatever else in it looks familiar.
-            let moved_on = self.departures(&instances).next().is_some_and(|_| self.has_all_arrivals(&instances));
-            if !moved_on && self.outgrown.iter().any(|(past, _)| past.holds_in(&groups, &instances)) {
+            let moved_on =
+                changed.iter().any(|id| self.departure(id, &groups).is_some()) && self.keeps_arrivals(&groups);
+            if !moved_on && self.outgrown.iter().any(|(past, _)| past.holds_in(&groups)) {
                 return;
             }
-            if self.asked != Moment::default() {
-                self.note_changes(&groups, &instances, answered.time);
+            if !is_first {
+                self.note_changes(&groups, &changed, answered.time);
             }
+            changed.iter().for_each(|id| news.add(id));
             (self.groups, self.changed) = (groups, answered);
         }
         (self.asked, self.answered) = (asked, answered);
     }
 
-    /// The instances that were alive and no longer are.
-    fn departures<'a>(
-        &'a self,
-        after: &HashMap<&str, &Instance>,
-    ) -> impl Iterator<Item = (&'a GroupId, &'a InstanceId)> {
-        let all = self.groups.iter().flat_map(|group| group.instances.iter().map(|it| (&group.id, it)));
-        all.filter(|(_, was)| is_alive(was) && !after.get(was.id.as_str()).is_some_and(|is| is_alive(is)))
-            .map(|(group, was)| (group, &was.id))
+    /// The group in which it was alive, if it no longer is.
+    fn departure(&self, instance: &str, after: &[Group]) -> Option<&Group> {
+        let (group, was) = find(&self.groups, instance)?;
+        (is_alive(was) && !is_alive_in(after, instance)).then_some(group)
     }
 
-    fn has_all_arrivals(&self, after: &HashMap<&str, &Instance>) -> bool {
-        self.outgrown.iter().all(|(past, _)| !matches!(past, Past::Unlisted(id) if !after.contains_key(id.as_str())))
+    fn keeps_arrivals(&self, after: &[Group]) -> bool {
+        self.outgrown.iter().all(|(past, _)| !matches!(past, Past::Unlisted(_)) || !past.holds_in(after))
     }
 
-    fn note_changes(&mut self, groups: &[Group], after: &HashMap<&str, &Instance>, now: Timestamp) {
-        let before = by_id(&self.groups);
-        let mut outgrown = Vec::new();
-        for id in after.keys().filter(|id| !before.contains_key(*id)) {
-            self.appeared.insert((*id).to_owned(), now);
-            outgrown.push(Past::Unlisted((*id).to_owned()));
+    fn note_changes(&mut self, groups: &[Group], changed: &BTreeSet<InstanceId>, now: Timestamp) {
+        let (mut outgrown, mut lost_one) = (Vec::new(), HashSet::new());
+        for id in changed {
+            match (find(&self.groups, id), find(groups, id)) {
+                (None, Some((group, _))) => {
+                    self.appeared.insert(id.clone(), now);
+                    self.launched.insert(group.id.clone(), now);
+                    outgrown.push(Past::Unlisted(id.clone()));
+                }
+                (Some(_), None) => {
+                    self.appeared.remove(id);
+                    outgrown.push(Past::Listed(id.clone()));
+                }
+                (Some((_, was)), Some((_, is))) if was.outdated.is_some() && is.outdated.is_none() => {
+                    outgrown.push(Past::Outdated(id.clone()));
+                }
+                _ => {}
+            }
+            if let Some(group) = self.departure(id, groups) {
+                outgrown.push(Past::Alive(id.clone()));
+                lost_one.insert(group.id.clone());
+            }
         }
-        for id in before.keys().filter(|id| !after.contains_key(*id)) {
-            self.appeared.remove(*id);
-            outgrown.push(Past::Listed((*id).to_owned()));
-        }
-        let is_updated =
-            |was: &&&Instance| was.outdated.is_some() && after.get(&*was.id).is_some_and(|is| is.outdated.is_none());
-        outgrown.extend(before.values().filter(is_updated).map(|was| Past::Outdated(was.id.clone())));
         outgrown.extend(lacking(groups, &self.groups).map(Past::GroupListed));
         outgrown.extend(lacking(&self.groups, groups).map(Past::GroupUnlisted));
-        let mut lost_one = HashSet::new();
-        for (group, instance) in self.departures(after) {
-            outgrown.push(Past::Alive(instance.clone()));
-            lost_one.insert(group.clone());
-        }
         for (was, is) in self.groups.iter().filter_map(|was| Some((was, groups.iter().find(|is| is.id == was.id)?))) {
             if was.template != is.template {
                 outgrown.push(Past::Template(was.id.clone(), was.template.clone()));
@@ -109,7 +122,7 @@ impl Listing {
         }
         self.outgrown.retain(|(past, _)| match past {
             Past::Size(group, _) => !lost_one.contains(group),
-            Past::Unlisted(id) => after.get(id.as_str()).is_some_and(|it| is_alive(it)),
+            Past::Unlisted(id) => is_alive_in(groups, id),
             Past::GroupUnlisted(id) => groups.iter().any(|group| group.id == *id),
             _ => true,
         });
@@ -118,15 +131,15 @@ impl Listing {
 }
 
 impl Past {
-    fn holds_in(&self, groups: &[Group], instances: &HashMap<&str, &Instance>) -> bool {
+    fn holds_in(&self, groups: &[Group]) -> bool {
         let group = |id: &str| groups.iter().find(|group| group.id == id);
         match self {
             Self::Size(id, size) => group(id).is_some_and(|group| group.size == *size),
             Self::Template(id, template) => group(id).is_some_and(|group| group.template == *template),
-            Self::Alive(id) => instances.get(id.as_str()).is_some_and(|it| is_alive(it)),
-            Self::Listed(id) => instances.contains_key(id.as_str()),
-            Self::Unlisted(id) => !instances.contains_key(id.as_str()),
-            Self::Outdated(id) => instances.get(id.as_str()).is_some_and(|it| it.outdated.is_some()),
+            Self::Alive(id) => is_alive_in(groups, id),
+            Self::Listed(id) => find(groups, id).is_some(),
+            Self::Unlisted(id) => find(groups, id).is_none(),
+            Self::Outdated(id) => find(groups, id).is_some_and(|(_, it)| it.outdated.is_some()),
             Self::GroupListed(id) => group(id).is_some(),
             Self::GroupUnlisted(id) => group(id).is_none(),
         }
@@ -138,8 +151,24 @@ fn lacking<'a>(groups: &'a [Group], others: &'a [Group]) -> impl Iterator<Item =
     others.iter().filter(|other| groups.iter().all(|group| group.id != other.id)).map(|other| other.id.clone())
 }
 
-fn by_id(groups: &[Group]) -> HashMap<&str, &Instance> {
-    groups.iter().flat_map(|group| &group.instances).map(|instance| (instance.id.as_str(), instance)).collect()
+/// Those that have come, gone or changed. Each group's instances are in order.
+fn changed_instances(before: &[Group], after: &[Group]) -> BTreeSet<InstanceId> {
+    fn instances_of<'a>(groups: &'a [Group], id: &str) -> &'a [Instance] {
+        groups.iter().find(|group| group.id == id).map_or(&[], |group| &group.instances)
+    }
+    let pairs = before.iter().chain(after).map(|group| &group.id).unique().flat_map(|id| {
+        instances_of(before, id).iter().merge_join_by(instances_of(after, id), |was, is| was.id.cmp(&is.id))
+    });
+    let changed = pairs.filter(|pair| !matches!(pair, EitherOrBoth::Both(was, is) if was == is));
+    changed.map(|pair| pair.into_left().id.clone()).collect()
+}
+
+fn find<'a>(groups: &'a [Group], id: &str) -> Option<(&'a Group, &'a Instance)> {
+    groups.iter().find_map(|group| Some((group, group.instance(id)?)))
+}
+
+fn is_alive_in(groups: &[Group], id: &str) -> bool {
+    find(groups, id).is_some_and(|(_, instance)| is_alive(instance))
 }
 
 fn is_alive(instance: &Instance) -> bool {

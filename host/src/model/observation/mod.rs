@@ -3,6 +3,7 @@
 mod attempts;
 mod cluster;
 mod listing;
+mod news;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -13,6 +14,7 @@ use std::{
 pub use attempts::*;
 pub use cluster::*;
 pub use listing::*;
+pub use news::*;
 
 use super::{
     Action, Change, CloudWrite, HookPoint, Object, Orders, Pod, Progress, Reply, Task, Timestamp, Trouble, Uid,
@@ -41,6 +43,7 @@ pub struct Observation {
     pub evicted: HashMap<String, Evicted>,
     /// Which hook of which pool wants to be called where, by their positions.
     pub subscriptions: BTreeSet<(usize, usize, HookPoint)>,
+    pub news: News,
     sequence: u64,
 }
 
@@ -70,11 +73,13 @@ impl Observation {
         {
             self.evicted.remove(node.name());
         }
+        self.cluster.report(&change, &mut self.news);
         self.cluster.absorb(change, moment);
     }
 
     pub fn forget_tasks(&mut self) {
         (self.listings, self.attempts, self.wrote, self.evicted) = Default::default();
+        self.news.lose_track();
     }
 
     pub fn start(&mut self, task: &Task, now: Timestamp) -> Moment {
@@ -84,6 +89,7 @@ impl Observation {
             self.evicted.entry(pod.spec.node_name.clone()).or_insert_with(first);
         }
         self.attempts.start(task);
+        self.news.add(&task.subject);
         self.moment(now)
     }
 
@@ -91,7 +97,8 @@ impl Observation {
         let finished = self.moment(now);
         match (&task.action, &mut result) {
             (Action::List { pool }, Ok(Reply::Inventory(inventory))) => {
-                self.listings.entry(*pool).or_default().absorb(std::mem::take(inventory), started, finished);
+                let listing = self.listings.entry(*pool).or_default();
+                listing.absorb(std::mem::take(inventory), started, finished, &mut self.news);
             }
             // An update is polled for minutes, and the listing has nothing to add until it ends.
             (Action::Cloud { write: CloudWrite::Update { .. }, .. }, Ok(Reply::Progress(Progress::Pending { .. }))) => {
@@ -104,6 +111,7 @@ impl Observation {
             }
             _ => {}
         }
+        self.news.add(&task.subject);
         self.attempts.finish(task, Outcome { started, finished, basis: task.basis.clone(), result });
     }
 }

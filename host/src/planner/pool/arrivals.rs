@@ -246,7 +246,7 @@ impl<'a> Pass<'a, '_> {
             let wait = Wait::Launch { group: group.id.clone(), missing: tally.unlaunched as u32, detail };
             let limit = self.target.spec.ready_timeout;
             // Each launch starts the wait for the next afresh.
-            let newest = group.instances.iter().filter_map(|instance| listing.appeared(&instance.id)).max();
+            let newest = listing.latest_launch(&group.id);
             if self.desk.is_overdue(Timer::Launch, &format!("{} {newest:?}", group.id), limit) {
                 return self.give_up_target(with_findings(timed_out(Step::Launch, limit, &[wait]), group));
             }
@@ -268,7 +268,7 @@ impl<'a> Pass<'a, '_> {
             self.record.retiring.values().filter(|it| it.update.is_some() && it.stage != Stage::Updating).count();
         let done =
             if self.rolls_by(Strategy::InPlace) { self.record.updated + updating as u32 } else { self.record.rolled };
-        let wanted = self.canaries(self.size().into()).min(self.target.outdated().count() as u32 + done);
+        let wanted = self.canaries(self.size().into()).min(self.target.count_outdated() + done);
         self.record.canary_passed = self.canaries_passed(&self.tally()) >= wanted.into();
         if self.record.canary_passed && wanted > 0 {
             self.desk.tell(None, Happening::CanaryPassed);

@@ -7,10 +7,10 @@ use itertools::Itertools;
 use super::{Course, OWNER, Pass};
 use crate::{
     model::{
-        Action, Ending, Failure, Forced, Group, GroupRecord, Happening, HookPoint, Listing, PoolRecord, Record, Reply,
-        Stage, Step, Verb, Wait,
+        Action, Cohort, Ending, Failure, Forced, Group, GroupRecord, Happening, HookPoint, Listing, PoolRecord, Record,
+        Reply, Stage, Step, Verb, Wait,
     },
-    planner::{desk::retrying, memory::Timer},
+    planner::{desk::retrying, memory::Timer, roster::weigh_by},
     spec::{Role, Strategy},
 };
 
@@ -33,7 +33,7 @@ impl<'a> Pass<'a, '_> {
         {
             self.wait(Wait::Listing);
         } else if wants_force {
-            self.rollout.forced.insert(self.target.name.clone(), Forced { cohort: self.target.cohort(), done: false });
+            self.rollout.forced.insert(self.target.name.clone(), Forced { cohort: self.cohort(), done: false });
             self.retarget();
         } else if self.is_begun {
             self.adopt();
@@ -50,6 +50,10 @@ impl<'a> Pass<'a, '_> {
         false
     }
 
+    fn cohort(&self) -> Cohort {
+        self.target.cohort(&self.desk.at.seen.cluster)
+    }
+
     fn await_turn(&mut self) -> Result<(), Failure> {
         self.waiting.extend(self.turn.wait.clone());
         self.mind_a_stall(&self.tally())
@@ -58,13 +62,13 @@ impl<'a> Pass<'a, '_> {
     fn begin(&mut self) {
         self.drop_an_overtaken_way_back();
         let plugin = self.target.spec.provider.plugin.clone();
-        let (digests, veterans) = (self.digests(), self.target.cohort());
+        let (digests, veterans) = (self.digests(), self.cohort());
         self.rollout.file_digest.clone_from(&self.desk.at.intent.file_digest);
         let is_rolling_back = self.target.is_returning;
         self.record = PoolRecord { plugin, digests, veterans, is_rolling_back, ..PoolRecord::default() };
         self.is_begun = true;
         self.desk.memory.adopted_at = Some(self.desk.at.now);
-        let (outdated, size) = (self.target.outdated().count() as u32, self.size());
+        let (outdated, size) = (self.target.count_outdated(), self.size());
         self.announce(Happening::Started { outdated, size });
         if self.has_marks() && !self.rollout.results.contains_key(&self.target.name) {
             let failure = Failure::new(
@@ -114,12 +118,12 @@ impl<'a> Pass<'a, '_> {
         self.desk.memory.closing_for_another = self.record.closing.is_some() && !has_failed;
         self.desk.memory.adopted_at = Some(self.desk.at.now);
         self.desk.decision.wake_at = Some(self.desk.at.now);
-        let (outdated, size) = (self.target.outdated().count() as u32, self.size());
+        let (outdated, size) = (self.target.count_outdated(), self.size());
         self.announce(Happening::Resumed { outdated, size });
     }
 
     fn announce(&mut self, beginning: Happening) {
-        let (outdated, size) = (self.target.outdated().count() as u32, self.size());
+        let (outdated, size) = (self.target.count_outdated(), self.size());
         let return_trip = Happening::RollingBack { outdated, size: size.max(outdated) };
         self.desk.tell(None, if self.target.is_returning { return_trip } else { beginning });
     }
@@ -127,7 +131,7 @@ impl<'a> Pass<'a, '_> {
     /// Aims at the groups' present templates, which have yet to prove themselves.
     fn retarget(&mut self) {
         self.give_up_left_out();
-        self.record.veterans = self.target.cohort();
+        self.record.veterans = self.cohort();
         (self.record.canary_passed, self.record.updated) = (false, 0);
         (self.record.unwinding, self.record.evening) = (None, None);
         for (id, state) in &mut self.record.groups {
@@ -207,8 +211,8 @@ impl<'a> Pass<'a, '_> {
     pub(super) fn enter(&mut self, group: &'a Group) -> &mut GroupRecord {
         self.record.groups.entry(group.id.clone()).or_insert_with(|| {
             self.record.claimed = false;
-            let zones = self.target.alive_in(group).filter_map(|member| member.instance.zone.clone()).counts();
-            let zones = zones.into_iter().map(|(zone, count)| (zone, count as u32)).collect();
+            let zones =
+                weigh_by(self.target.alive_in(group), |member| member.instance.zone.clone()).into_iter().collect();
             GroupRecord { template: self.target.aim(group).to_owned(), zones, ..GroupRecord::default() }
         })
     }

@@ -2,14 +2,12 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use itertools::Itertools;
-
 use super::{Course, Pass, Tally, tally::GroupTally};
 use crate::{
     model::{Ability, Failure, Listing, Notice, Purpose, Stage, Step, Wait},
     planner::{
         memory::Halted,
-        roster::{Member, SKIP_LABEL},
+        roster::{Member, SKIP_LABEL, weigh_by},
     },
     spec::Strategy,
 };
@@ -192,7 +190,8 @@ impl<'a> Pass<'a, '_> {
         if is_shrinking && tally.is_window_full() {
             return Ok(false);
         }
-        let zones = members().filter(|_| is_shrinking).counts_by(|member| &member.instance.zone);
+        let zones = target.alive_in(group.group).filter(|it| is_shrinking && !it.is_left_out).filter(is_free);
+        let zones = weigh_by(zones, |member| Some(&member.instance.zone));
         let spare = members().min_by_key(|member| {
             let pods = cluster.pods_on(member.name()).filter(|pod| !pod.stays()).count();
             let is_stuck = self.record.set_aside.contains_key(member.id());

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::Pass;
 use crate::{
     model::{Chore, Finding, Group},
+    planner::roster::weigh,
     spec::Strategy,
 };
 
@@ -75,7 +76,7 @@ impl<'a> Pass<'a, '_> {
         let sources = self.target.groups.iter().copied().filter(|group| self.target.is_source(group));
         sources
             .rev()
-            .max_by_key(|group| (self.target.alive_in(group).filter(|it| it.is_ready()).count(), group.stamp.is_none()))
+            .max_by_key(|group| (weigh(self.target.alive_in(group).filter(|it| it.is_ready())), group.stamp.is_none()))
     }
 
     pub(super) fn wanted_update(&self, group: &'a Group) -> Option<&'a Finding> {

@@ -15,14 +15,14 @@ impl Pass<'_, '_> {
     pub(super) fn conditions(&self, status: &PoolStatus) -> Vec<PoolCondition> {
         let wanted = self.target.spec.version.clone().or_else(|| self.version_of_current_nodes());
         let is_behind =
-            |it: &&Member<'_>| wanted.as_ref().zip(it.kubelet()).is_some_and(|(wanted, found)| !wanted.admits(found));
-        let behind = self.target.counted().filter(is_behind).count();
+            |it: &Member<'_>| wanted.as_ref().zip(it.kubelet()).is_some_and(|(wanted, found)| !wanted.admits(found));
+        let behind = self.target.count(is_behind);
         let version = wanted
             .as_ref()
             .filter(|_| behind > 0)
             .map(|it| format!("{behind} of {} nodes are not at {it}", status.current + status.outdated));
 
-        let outdated = self.target.outdated().filter(|member| !is_behind(member)).count();
+        let outdated = self.target.count(|member| member.outdated.is_some() && !is_behind(member));
         let nodes =
             (outdated > 0).then(|| format!("{outdated} of {} nodes are outdated", status.current + status.outdated));
         // A change of version brings changes to groups with it.

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::{Course, Pass};
 use crate::{
     model::{Evening, Notice},
-    planner::roster::Member,
+    planner::roster::{Member, weigh_by},
     spec::Strategy,
 };
 
@@ -53,9 +53,8 @@ impl<'a, 'd> Pass<'a, 'd> {
             let spread = spreads.entry(self.spread_over(id)).or_default();
             state.zones.iter().for_each(|(zone, count)| spread.entry(zone).or_default().0 += count);
             let members = self.target.group(id).into_iter().flat_map(|group| self.target.alive_in(group));
-            members
-                .filter_map(|it| it.instance.zone.as_deref())
-                .for_each(|zone| spread.entry(zone).or_default().1 += 1);
+            let zones = weigh_by(members, |member| member.instance.zone.as_deref());
+            zones.into_iter().for_each(|(zone, count)| spread.entry(zone).or_default().1 += count);
         }
         spreads
     }

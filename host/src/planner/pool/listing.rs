@@ -9,6 +9,7 @@ use crate::{
         desk::retrying,
         elapsed,
         memory::{Halted, Timer},
+        roster::weigh,
     },
 };
 
@@ -55,7 +56,7 @@ impl Pass<'_, '_> {
     /// Whether a change among the cluster's Nodes could be about this pool.
     fn is_in_flux(&self) -> bool {
         let wanted: u32 = self.target.groups.iter().map(|group| group.size).sum();
-        self.target.members.len() != wanted as usize || self.target.members.iter().any(|member| !member.is_ready())
+        weigh(self.target.census()) != wanted || self.target.members.iter().any(|member| !member.is_ready())
     }
 
     /// Polls for a change that is on its way, ever more slowly.

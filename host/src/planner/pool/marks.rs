@@ -10,7 +10,8 @@ use itertools::Itertools;
 use super::Pass;
 use crate::{
     model::{
-        Action, Ending, Failure, HookPoint, LAG, Node, NodeEntry, NodePatch, Refusal, Stage, Step, Taint, Verb, Wait,
+        Action, Ending, Failure, HookPoint, LAG, Moment, Node, NodeEntry, NodePatch, Refusal, Stage, Step, Taint, Verb,
+        Wait,
     },
     planner::{Goal, desk::retrying, memory::Timer, roster::Member},
 };
@@ -18,12 +19,12 @@ use crate::{
 /// `NAMESPACE/ROLLOUT/POOL`, with the namespace of the record.
 pub const OWNER: &str = "noderoll.dev/owner";
 /// The names of the marks that are noderoll's, joined by commas.
-const MARKS: &str = "noderoll.dev/marks";
+pub const MARKS: &str = "noderoll.dev/marks";
 const OUTDATED_TAINT: &str = "noderoll.dev/outdated";
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const KEEP_ANNOTATION: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
-const PATCHES_AT_ONCE: usize = 32;
+pub const PATCHES_AT_ONCE: usize = 32;
 /// A cordon is wanted only briefly each time, so its deadline alone would never run out.
 const MOST_FAILURES: u32 = 12;
 
@@ -121,23 +122,20 @@ impl<'a> Pass<'a, '_> {
         member.entry.is_none_or(|entry| !mark.is_on(&entry.node))
     }
 
-    fn owner(&self) -> String {
+    pub(super) fn owner(&self) -> String {
         format!("{}/{}/{}", self.desk.at.intent.state_namespace, self.desk.at.rollout.metadata.name, self.target.name)
     }
 
     /// Also those whose instances have left the pool.
-    fn marked_nodes(&self) -> impl Iterator<Item = &'a NodeEntry> + use<'a> {
-        let owner = self.owner();
-        self.desk
-            .at
-            .seen
-            .cluster
-            .nodes()
-            .filter(move |entry| entry.node.metadata.annotations.get(OWNER) == Some(&owner))
+    pub(super) fn marked_nodes(&self) -> impl Iterator<Item = &'a NodeEntry> + use<'a> {
+        let (owner, cluster) = (self.owner(), &self.desk.at.seen.cluster);
+        let nodes = self.target.awake_nodes.clone().unwrap_or_else(|| cluster.nodes().collect());
+        nodes.into_iter().filter(move |entry| entry.node.metadata.annotations.get(OWNER) == Some(&owner))
     }
 
     pub fn has_marks(&self) -> bool {
-        self.marked_nodes().next().is_some()
+        let is_ours = |entry: &NodeEntry| entry.node.metadata.annotations.contains_key(OWNER);
+        self.marked_nodes().next().is_some() || self.target.stand_ins.iter().filter_map(|it| it.entry).any(is_ours)
     }
 
     /// Whether every Node is known to have the marks that it should.
@@ -165,7 +163,13 @@ impl<'a> Pass<'a, '_> {
         Ok(open == 0)
     }
 
-    fn patch_for(&self, member: Option<&Member<'_>>, node: &Node, owner: &str, wanted: &[Mark]) -> Option<NodePatch> {
+    pub(super) fn patch_for(
+        &self,
+        member: Option<&Member<'_>>,
+        node: &Node,
+        owner: &str,
+        wanted: &[Mark],
+    ) -> Option<NodePatch> {
         let mut patch = NodePatch::default();
         let is_needed =
             add_marks(node, owner, wanted, &mut patch) | member.is_some_and(|it| self.add_labels(it, &mut patch));
@@ -180,14 +184,14 @@ impl<'a> Pass<'a, '_> {
     }
 
     /// The newest nodes, which are still empty if any are.
-    fn spares(&self) -> Vec<&'a str> {
+    pub(super) fn spares(&self) -> Vec<&'a str> {
         let newcomers = self.target.counted().filter(|member| !member.is_veteran);
-        let dated = newcomers.filter_map(|member| Some((member.entry?.node.metadata.creation_timestamp, member.id())));
+        let dated = newcomers.filter_map(|member| Some((member.joined()?, member.id())));
         dated.k_largest(self.target.spec.window(self.size()).surge as usize).map(|(_, id)| id).collect()
     }
 
     /// Absent: the Node is about to go, so its marks no longer matter.
-    fn wanted(&self, member: &Member<'_>, spares: &[&str]) -> Option<Vec<Mark>> {
+    pub(super) fn wanted(&self, member: &Member<'_>, spares: &[&str]) -> Option<Vec<Mark>> {
         let retirement = self.record.retiring.get(member.id());
         let is_forcing = self.rollout.forced.get(&self.target.name).is_some_and(|forced| !forced.done)
             && self.desk.at.intent.goal != Goal::Undo
@@ -222,10 +226,14 @@ impl<'a> Pass<'a, '_> {
     /// A patch of this version of the Node is on its way, or has not shown in the watch yet.
     pub(super) fn is_being_patched(&mut self, entry: &NodeEntry) -> bool {
         let attempt = self.desk.attempt(&entry.node.metadata.uid, Verb::Mark);
-        let version = &entry.node.metadata.resource_version;
+        attempt.running || self.patched_at(&entry.node).is_some_and(|since| !self.desk.reached(since.time + LAG))
+    }
+
+    /// When a patch of this version of the Node was, or may have been, made.
+    pub(super) fn patched_at(&self, node: &Node) -> Option<Moment> {
+        let (attempt, version) = (self.desk.attempt(&node.metadata.uid, Verb::Mark), &node.metadata.resource_version);
         let done = attempt.on(version).filter(|last| last.result.is_ok()).map(|last| last.finished);
-        let lost = attempt.doubt.as_ref().filter(|(about, _)| about == version).map(|(_, since)| *since);
-        attempt.running || done.max(lost).is_some_and(|since| !self.desk.reached(since.time + LAG))
+        done.max(attempt.doubt.as_ref().filter(|(about, _)| about == version).map(|(_, since)| *since))
     }
 
     fn patch(&mut self, entry: &NodeEntry, patch: Option<NodePatch>) -> Result<(), Failure> {

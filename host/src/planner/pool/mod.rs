@@ -21,6 +21,7 @@ mod operation;
 mod queue;
 mod removal;
 mod resize;
+mod rest;
 mod retirement;
 mod selection;
 mod size;
@@ -103,6 +104,7 @@ pub fn decide<'a>(
         pass.keep_listing_fresh();
     }
     let status = pass.status();
+    pass.mind_crowds();
     pass.close();
     decision.events[told..].iter_mut().for_each(|event| identify(event, target));
     status

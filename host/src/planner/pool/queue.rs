@@ -13,9 +13,9 @@ use crate::{
 
 pub const HALF_JOINED: &str = "it has not joined the control plane, and may be half a member of etcd";
 
-const RANKINGS_AT_ONCE: usize = 32;
+pub const RANKINGS_AT_ONCE: usize = 32;
 /// A policy that turns down this many nodes in a row is taken to mean the rest too.
-const CANDIDATES_OFFERED: usize = 64;
+pub const CANDIDATES_OFFERED: usize = 64;
 
 impl<'a, 'd> Pass<'a, 'd> {
     /// The nodes that could start, best first. Absent until the policies have ranked them all.
@@ -39,7 +39,7 @@ impl<'a, 'd> Pass<'a, 'd> {
     }
 
     /// Its unready pods keep their budgets closed for every other node.
-    fn may_be_harming_pods(&self, member: &Member<'_>) -> bool {
+    pub(super) fn may_be_harming_pods(&self, member: &Member<'_>) -> bool {
         let mut pods = self.desk.at.seen.cluster.pods_on(member.name());
         self.target.is_returning && pods.any(|pod| !pod.stays() && !pod.is_ready())
     }
@@ -72,10 +72,10 @@ impl<'a, 'd> Pass<'a, 'd> {
         let began = self.record.groups.iter().flat_map(|(id, state)| {
             state.zones.iter().map(move |(zone, count)| ((self.spread_over(id), zone.as_str()), -i64::from(*count)))
         });
-        let staying = self.target.counted().filter(|it| !self.record.retiring.contains_key(it.id()));
+        let staying = self.target.census().filter(|it| it.is_counted() && !self.record.retiring.contains_key(it.id()));
         let now = staying.filter(|member| self.is_begun && self.is_available(member));
-        let now =
-            now.filter_map(|member| Some(((self.spread_over(&member.group.id), member.instance.zone.as_deref()?), 1)));
+        let now = now
+            .filter_map(|it| Some(((self.spread_over(&it.group.id), it.instance.zone.as_deref()?), it.weight.into())));
         began.chain(now).into_grouping_map().sum()
     }
 

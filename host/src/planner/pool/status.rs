@@ -5,7 +5,10 @@ use std::task::Poll;
 use super::{Course, Pass};
 use crate::{
     model::{GroupStatus, NodeProgress, Phase, PoolStatus, Stage, Step, Wait},
-    planner::drain::{Drained, Job},
+    planner::{
+        drain::{Drained, Job},
+        roster::{Member, weigh},
+    },
 };
 
 impl<'a> Pass<'a, '_> {
@@ -21,8 +24,9 @@ impl<'a> Pass<'a, '_> {
             .groups
             .values()
             .map(|group| {
-                let members = || target.counted().filter(|member| member.group.id == group.group.id);
-                let outdated = members().filter(|member| member.outdated.is_some()).count();
+                let count = |is_outdated| {
+                    target.count(|member| member.group.id == group.group.id && member.outdated.is_some() == is_outdated)
+                };
                 GroupStatus {
                     id: group.group.id.clone(),
                     size: group.size.try_into().unwrap_or_default(),
@@ -34,8 +38,8 @@ impl<'a> Pass<'a, '_> {
                         .get(&group.group.id)
                         .is_some_and(|it| it.hold.as_ref().is_some_and(|hold| hold.undo.is_some())),
                     template: group.group.template.clone(),
-                    current: (members().count() - outdated) as u32,
-                    outdated: outdated as u32,
+                    current: count(false),
+                    outdated: count(true),
                 }
             })
             .collect();
@@ -59,8 +63,8 @@ impl<'a> Pass<'a, '_> {
             steps: target.spec.steps.len(),
             seconds_left: None,
             soak_left: self.soak_left(),
-            serving: target.counted().filter(|member| member.is_serving()).count() as u32,
-            machines: target.members.iter().filter(|member| !member.is_left_out).count() as u32,
+            serving: target.count(Member::is_serving),
+            machines: weigh(target.census().filter(|member| !member.is_left_out)),
             window: tally.window,
             groups,
             changes: self.chores(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Course, Pass};
 use crate::{
     model::{Ability, Group, GroupRecord, Stage},
-    planner::roster::Member,
+    planner::roster::{Member, weigh},
     spec::Window,
 };
 
@@ -48,6 +48,7 @@ pub struct GroupTally<'a> {
     pub inherits: i64,
     /// It is a source, and launches nothing.
     pub is_emptying: bool,
+    alive: i64,
     pub unlaunched: i64,
     /// Available nodes beyond the group's size.
     pub surplus: i64,
@@ -106,12 +107,12 @@ impl<'a> Pass<'a, '_> {
             machines: 0,
             queued: 0,
         };
-        self.target.members.iter().for_each(|member| self.count(member, &mut tally));
+        self.target.census().for_each(|member| self.count(member, &mut tally));
         for group in tally.groups.values() {
             tally.arriving += if group.is_emptying { 0 } else { group.unlaunched };
             tally.machines += group.unlaunched;
             // A group above its desired size is about to lose that many, and the cloud picks which.
-            tally.available -= (alive_in(group.group) - i64::from(group.group.size)).max(0);
+            tally.available -= (group.alive - i64::from(group.group.size)).max(0);
         }
         tally.bequeath();
         let launching = tally.groups.values().filter(|it| it.queued + it.departing > 0 && !it.is_emptying);
@@ -132,7 +133,7 @@ impl<'a> Pass<'a, '_> {
         let ordered = group.size.max(resize.map_or(0, |resize| resize.to));
         let is_shrinking = self.record.retiring.values().any(|it| it.group == group.id && it.removal.is_some());
         let surge = self.surge_of(group);
-        let size = i64::from(group.size) - surge;
+        let (size, alive) = (i64::from(group.size) - surge, weigh(self.target.alive_in(group)).into());
         GroupTally {
             group,
             size,
@@ -141,7 +142,8 @@ impl<'a> Pass<'a, '_> {
             queued: 0,
             inherits: 0,
             is_emptying: self.target.is_source(group) && self.empties_sources(),
-            unlaunched: (i64::from(ordered) - alive_in(group)).max(0),
+            alive,
+            unlaunched: (i64::from(ordered) - alive).max(0),
             surplus: -size,
             proven: 0,
             arriving: 0,
@@ -155,7 +157,8 @@ impl<'a> Pass<'a, '_> {
             group.surplus += i64::from(member.is_alive());
             return;
         }
-        tally.machines += 1;
+        let weight = i64::from(member.weight);
+        tally.machines += weight;
         if !member.is_alive() {
             return;
         }
@@ -164,23 +167,23 @@ impl<'a> Pass<'a, '_> {
             group.departing += i64::from(!is_back);
             return;
         }
-        let is_queued = i64::from(self.is_queued(member));
+        let is_queued = weight * i64::from(self.is_queued(member));
         group.queued += is_queued;
         tally.queued += is_queued;
         let is_current = member.outdated.is_none();
         let is_proven = is_current && self.is_proven(member);
-        tally.proven += i64::from(is_proven && self.record.groups.contains_key(&member.group.id));
-        group.proven += i64::from(is_proven);
+        tally.proven += weight * i64::from(is_proven && self.record.groups.contains_key(&member.group.id));
+        group.proven += weight * i64::from(is_proven);
         if member.is_serving() && (is_proven || !is_current) {
-            group.surplus += 1;
-            tally.available += 1;
-            tally.fresh += i64::from(!member.is_veteran);
+            group.surplus += weight;
+            tally.available += weight;
+            tally.fresh += weight * i64::from(!member.is_veteran);
         } else if is_arrival(member) {
-            tally.arriving += i64::from(!is_proven);
-            group.arriving += i64::from(!is_proven);
+            tally.arriving += weight * i64::from(!is_proven);
+            group.arriving += weight * i64::from(!is_proven);
         } else {
-            tally.excused += 1;
-            tally.doubtful += i64::from(is_current && !is_proven);
+            tally.excused += weight;
+            tally.doubtful += weight * i64::from(is_current && !is_proven);
         }
     }
 }
@@ -189,10 +192,6 @@ impl<'a> Pass<'a, '_> {
 /// against the template, whoever launched it.
 pub fn is_arrival(member: &Member<'_>) -> bool {
     member.outdated.is_none() && (!member.is_veteran || member.entry.is_none())
-}
-
-fn alive_in(group: &Group) -> i64 {
-    group.instances.iter().filter(|it| it.state != crate::model::InstanceState::Leaving).count() as i64
 }
 
 impl<'a> Tally<'a> {

@@ -7,7 +7,12 @@ use itertools::Itertools;
 use super::{Course, Pass};
 use crate::{
     model::{Action, Ending, Failure, Group, Leg, Notice, Recollection, Reply, Step, Verb, Wait, WayBack},
-    planner::{Goal, memory::Timer, rollback, roster::Member},
+    planner::{
+        Goal,
+        memory::Timer,
+        rollback,
+        roster::{Member, weigh_by},
+    },
     spec::{OnFailure, Role, Strategy},
 };
 
@@ -77,9 +82,8 @@ impl<'a> Pass<'a, '_> {
     fn sample_of(&self, group: &Group) -> Option<&Member<'a>> {
         let is_old = |it: &&Member<'_>| it.instance.outdated.is_some() || self.target.is_source(group);
         let old = || self.target.alive_in(group).filter(|it| !it.is_left_out).filter(is_old);
-        let kinds = old().filter(|it| it.is_ready()).counts_by(|it| &it.instance.outdated);
-        let joined = |it: &Member<'_>| it.entry.map(|entry| entry.node.metadata.creation_timestamp);
-        old().max_by_key(|it| (it.is_ready(), kinds.get(&it.instance.outdated), joined(it)))
+        let kinds = weigh_by(old(), |it| it.is_ready().then_some(&it.instance.outdated));
+        old().max_by_key(|it| (it.is_ready(), kinds.get(&it.instance.outdated), it.joined()))
     }
 
     /// Whether that is done. A pool whose way back cannot be known is rolled without one.

@@ -77,7 +77,10 @@ pub fn survey(at: Situation<'_>, stored: &Record, inquiry: &Inquiry, questions: 
     super::tidy_forced(at, &mut record);
     // `--force` makes outdated whatever is there when it begins.
     for target in roster::targets(at, &record, &memory).iter().filter(|target| at.intent.force && target.in_scope) {
-        record.forced.entry(target.name.clone()).or_insert_with(|| Forced { cohort: target.cohort(), done: false });
+        record
+            .forced
+            .entry(target.name.clone())
+            .or_insert_with(|| Forced { cohort: target.cohort(&at.seen.cluster), done: false });
     }
     let targets = roster::targets(at, &record, &memory);
     let is_listed = targets.iter().all(|target| target.listing.is_some());

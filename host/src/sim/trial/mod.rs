@@ -26,6 +26,7 @@ use crate::{planner::Goal, plugin::Sandbox};
 
 /// A failure left over from the storm may cost a run, and so may each kind of lasting flaw.
 const RUNS_TO_RECOVER: usize = 3;
+const CROWDED_EVERY: u64 = 100;
 
 #[derive(Debug)]
 pub struct Report {
@@ -37,7 +38,9 @@ pub struct Report {
 
 /// With a sandbox, the real `sim` and `health` components stand in for the native plugins.
 pub fn trial(seed: u64, sandbox: Option<Arc<Sandbox>>) -> Report {
-    judge(Scenario::draw(seed, sandbox.is_some()).steered().with_second_thoughts(), sandbox)
+    let scenario = Scenario::draw(seed, sandbox.is_some());
+    let scenario = if seed % CROWDED_EVERY == CROWDED_EVERY - 1 { scenario.crowded() } else { scenario };
+    judge(scenario.steered().with_second_thoughts(), sandbox)
 }
 
 fn judge(scenario: Scenario, sandbox: Option<Arc<Sandbox>>) -> Report {

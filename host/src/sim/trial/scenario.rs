@@ -87,6 +87,19 @@ impl Scenario {
         scenario
     }
 
+    /// With workers enough to form crowds of every kind.
+    pub fn crowded(mut self) -> Self {
+        const TIMES: u32 = 8;
+        for group in self.groups.iter_mut().filter(|group| !group.is_control_plane) {
+            let more = group.size * (TIMES - 1);
+            group.size += more;
+            group.settings.max += more;
+        }
+        let workers = self.rollout.spec.pools.iter_mut().filter(|pool| pool.role == Role::Worker);
+        workers.flat_map(|pool| &mut pool.size).for_each(|it| (it.min, it.max) = (it.min * TIMES, it.max * TIMES));
+        self
+    }
+
     /// Nothing happens but to the runner and its calls, so the rollout must end as an unbroken one would.
     pub fn is_blameless(&self) -> bool {
         let is_gentle = |(goal, fate): &(Goal, Fate)| {
