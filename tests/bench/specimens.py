@@ -45,7 +45,10 @@ def pod(number: int, node: int) -> str:
         "prometheus.io/port": "9090",
         "checksum/config": sha256(name[:9].encode()).hexdigest(),
     }
-    template = _template(app)
+    # An injector's or a network plugin's note makes some pods' annotations their own.
+    if app % 10 == 0:
+        annotations["cni.example/container-id"] = f"{number:064x}"
+    template, since = _template(app), f"2026-01-05T08:{number % 60:02}:{number // 60 % 60:02}Z"
     metadata = _metadata(
         name, app, **template["metadata"], annotations=annotations, **_owned_by("ReplicaSet", app)
     )
@@ -71,7 +74,7 @@ def pod(number: int, node: int) -> str:
     }
     status = {
         "phase": "Running",
-        "conditions": [{"type": it, "status": "True", "lastTransitionTime": THEN} for it in steps],
+        "conditions": [{"type": it, "status": "True", "lastTransitionTime": since} for it in steps],
         "containerStatuses": [container | {"name": it["name"]} for it in spec["containers"]],
         "qosClass": "Burstable",
     }

@@ -104,16 +104,17 @@ pub fn trim_pod(mut pod: Pod) -> Pod {
     });
     // Parsing leaves spare room in each list, which adds up over a large cluster's pods.
     pod.spec.volumes.shrink_to_fit();
-    pod.spec.placement.tolerations.shrink_to_fit();
-    pod.metadata.owner_references.shrink_to_fit();
-    pod.status.conditions.iter_mut().for_each(|condition| condition.message = String::new());
+    pod.status.conditions.iter_mut().for_each(|condition| condition.message = Default::default());
     pod.status.conditions.shrink_to_fit();
     pod
 }
 
 fn trim_annotations(meta: &mut Meta) {
     let is_ours = |key: &str| key.contains("noderoll.dev/");
-    meta.annotations.retain(|key, value| is_ours(key) || (value.len() <= LONGEST_ANNOTATION && key != LAST_APPLIED));
+    let is_kept = |key: &str, value: &str| is_ours(key) || (value.len() <= LONGEST_ANNOTATION && key != LAST_APPLIED);
+    if !meta.annotations.iter().all(|(key, value)| is_kept(key, value)) {
+        meta.annotations.edit(|annotations| annotations.retain(|key, value| is_kept(key, value)));
+    }
 }
 
 impl Header {

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::Timestamp;
+use super::{Shared, Timestamp};
 
 pub type Uid = String;
 pub type Labels = BTreeMap<String, String>;
@@ -21,12 +21,12 @@ pub struct Meta {
     pub uid: Uid,
     #[serde(skip_serializing)]
     pub resource_version: String,
-    #[serde(skip_serializing_if = "Labels::is_empty")]
-    pub labels: Labels,
-    #[serde(skip_serializing_if = "Labels::is_empty")]
-    pub annotations: Labels,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub owner_references: Vec<Owner>,
+    #[serde(skip_serializing_if = "Shared::is_default")]
+    pub labels: Shared<Labels>,
+    #[serde(skip_serializing_if = "Shared::is_default")]
+    pub annotations: Shared<Labels>,
+    #[serde(skip_serializing_if = "Shared::is_default")]
+    pub owner_references: Shared<Vec<Owner>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub finalizers: Vec<String>,
     pub creation_timestamp: Timestamp,
@@ -35,7 +35,7 @@ pub struct Meta {
     pub deletion_timestamp: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Owner {
     pub kind: String,
@@ -48,13 +48,13 @@ pub struct Owner {
 #[serde(rename_all = "camelCase", default)]
 pub struct Condition {
     #[serde(rename = "type")]
-    pub kind: String,
-    pub status: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub reason: String,
+    pub kind: Shared<String>,
+    pub status: Shared<String>,
+    #[serde(skip_serializing_if = "Shared::is_default")]
+    pub reason: Shared<String>,
     /// Kept for Nodes alone.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub message: String,
+    #[serde(skip_serializing_if = "Shared::is_default")]
+    pub message: Shared<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_transition_time: Option<Timestamp>,
 }
@@ -80,7 +80,7 @@ impl Meta {
 
 impl Condition {
     pub fn status_of<'a>(conditions: &'a [Self], kind: &str) -> Option<&'a str> {
-        let condition = conditions.iter().find(|condition| condition.kind == kind)?;
+        let condition = conditions.iter().find(|condition| *condition.kind == kind)?;
         Some(&condition.status)
     }
 }

@@ -98,7 +98,7 @@ impl Node {
 
     /// When its readiness last changed.
     pub fn ready_transition(&self) -> Option<Timestamp> {
-        self.status.conditions.iter().find(|condition| condition.kind == "Ready")?.last_transition_time
+        self.status.conditions.iter().find(|condition| *condition.kind == "Ready")?.last_transition_time
     }
 
     /// Its kubelet has stopped reporting, so nothing on it will be confirmed as stopped.

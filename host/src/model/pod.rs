@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Meta, Placement};
+use super::{Condition, Meta, Placement, Shared};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,7 +15,7 @@ pub struct Pod {
 pub struct PodSpec {
     pub node_name: String,
     #[serde(flatten)]
-    pub placement: Placement,
+    pub placement: Shared<Placement>,
     pub priority: i32,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub priority_class_name: String,

@@ -44,8 +44,8 @@ impl World {
         self.edit_node(&patch.node.uid, |node| {
             node.spec.unschedulable = patch.unschedulable.unwrap_or(node.spec.unschedulable);
             patch.taints.iter().for_each(|taints| node.spec.taints.clone_from(taints));
-            merge(&mut node.metadata.labels, &patch.labels);
-            merge(&mut node.metadata.annotations, &patch.annotations);
+            node.metadata.labels.edit(|labels| merge(labels, &patch.labels));
+            node.metadata.annotations.edit(|annotations| merge(annotations, &patch.annotations));
         });
         Ok(())
     }

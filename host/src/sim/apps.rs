@@ -138,12 +138,18 @@ impl World {
         let mut object = Pod { metadata: self.meta(&namespace, format!("{name}-{suffix}")), ..Pod::default() };
         let owner =
             Owner { kind: kind.to_string(), name: name.clone(), uid: self.apps[app].id("app").uid, controller: true };
-        object.metadata.owner_references.push(owner);
-        object.metadata.labels.insert("app".into(), name);
-        object.metadata.annotations.extend(restarted_at.map(|at| (RESTARTED_AT.to_owned(), at)));
+        object.metadata.owner_references.edit(|owners| owners.push(owner));
+        object.metadata.labels.edit(|labels| labels.insert("app".into(), name));
+        object
+            .metadata
+            .annotations
+            .edit(|annotations| annotations.extend(restarted_at.map(|at| (RESTARTED_AT.to_owned(), at))));
         if kind == AppKind::Static {
             object.metadata.namespace = "kube-system".into();
-            object.metadata.annotations.insert("kubernetes.io/config.mirror".into(), String::new());
+            object
+                .metadata
+                .annotations
+                .edit(|annotations| annotations.insert("kubernetes.io/config.mirror".into(), String::new()));
         }
         (object.spec.node_name, object.status.phase) = (node.to_owned(), "Pending".into());
         let uid = object.metadata.uid.clone();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::{Flaw, Image, World};
-use crate::model::{Change, Condition, Kind, Node, Object, Timestamp, Uid};
+use crate::model::{Change, Condition, Kind, Labels, Node, Object, Timestamp, Uid};
 
 pub const VERSION: &str = "v1.34.0";
 /// Kubernetes' default toleration of an unreachable node.
@@ -78,7 +78,8 @@ impl World {
         machine: Option<usize>,
     ) -> Uid {
         let mut object = Node { metadata: self.meta("", name), ..Node::default() };
-        object.metadata.labels.extend(labels.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
+        let labels = labels.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
+        object.metadata.labels = Labels::from_iter(labels).into();
         object.spec.provider_id = provider_id;
         object.status.node_info.kubelet_version = VERSION.to_owned();
         let uid = object.metadata.uid.clone();

@@ -9,20 +9,23 @@ use std::{
 use super::{Moment, News};
 use crate::model::{Budget, Change, ClusterError, Kind, Node, NodeRef, Object, Pod, Shape, Uid, Volume, Workload};
 
+/// An object's UID is in several indexes, and in memory once for them all.
+type Key = Arc<str>;
+
 #[derive(Debug, Default)]
 pub struct ClusterView {
     /// The kinds that are being watched, each with the UIDs of its objects.
-    known: BTreeMap<Kind, BTreeSet<Uid>>,
+    known: BTreeMap<Kind, BTreeSet<Key>>,
     listed: BTreeSet<Kind>,
     pub lost: BTreeMap<Kind, ClusterError>,
     /// When a Node last came, went, or changed its readiness.
     pub nodes_changed: Moment,
 
-    nodes: HashMap<Uid, NodeEntry>,
-    pods: HashMap<Uid, Arc<Pod>>,
-    budgets: HashMap<Uid, Budget>,
-    workloads: HashMap<Uid, Workload>,
-    volumes: HashMap<Uid, Volume>,
+    nodes: HashMap<Key, NodeEntry>,
+    pods: HashMap<Key, Arc<Pod>>,
+    budgets: HashMap<Key, Budget>,
+    workloads: HashMap<Key, Workload>,
+    volumes: HashMap<Key, Volume>,
 
     nodes_by_ref: Index<NodeRef>,
     nodes_by_name: Index<String>,
@@ -45,7 +48,7 @@ pub struct NodeEntry {
 }
 
 #[derive(Debug)]
-struct Index<K>(HashMap<K, BTreeSet<Uid>>);
+struct Index<K>(HashMap<K, BTreeSet<Key>>);
 
 impl ClusterView {
     /// Whether every watch is live. Otherwise anything in here may be missing or stale.
@@ -100,7 +103,7 @@ impl ClusterView {
     /// The pods that an owner controls, itself or through its ReplicaSets.
     pub fn pods_of<'a>(&'a self, owner: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
         let children = self.by_owner.get(owner);
-        let descendants = children.flat_map(|child| std::iter::once(child).chain(self.by_owner.get(child)));
+        let descendants = children.flat_map(|child| std::iter::once(child).chain(self.by_owner.get(&**child)));
         descendants.filter_map(|uid| self.pods.get(uid))
     }
 
@@ -119,7 +122,7 @@ impl ClusterView {
         uids.filter_map(|uid| self.volumes.get(uid)).collect()
     }
 
-    fn all(&self, kind: Kind) -> impl Iterator<Item = &Uid> {
+    fn all(&self, kind: Kind) -> impl Iterator<Item = &Key> {
         self.known.get(&kind).into_iter().flatten()
     }
 
@@ -129,7 +132,9 @@ impl ClusterView {
             Change::Put(Object::Node(node)) => self.report_node(node, news),
             Change::Put(Object::Pod(pod)) => news.add(&pod.spec.node_name),
             Change::Deleted(Kind::Node, uid) => self.node(uid).iter().for_each(|entry| news.add(entry.node.name())),
-            Change::Deleted(Kind::Pod, uid) => self.pods.get(uid).iter().for_each(|pod| news.add(&pod.spec.node_name)),
+            Change::Deleted(Kind::Pod, uid) => {
+                self.pods.get(&**uid).iter().for_each(|pod| news.add(&pod.spec.node_name))
+            }
             Change::Listed(Kind::Node | Kind::Pod, _) => news.lose_track(),
             _ => {}
         }
@@ -144,11 +149,12 @@ impl ClusterView {
     pub(super) fn absorb(&mut self, change: Change, now: Moment) {
         match change {
             Change::Put(object) => self.put(object, now),
-            Change::Deleted(kind, uid) => self.delete(kind, &uid, now),
+            Change::Deleted(kind, uid) => self.delete(kind, &uid.into(), now),
             Change::Lost(kind, error) => drop(self.lost.insert(kind, error)),
             Change::Listed(kind, objects) => {
-                let present: HashSet<&Uid> = objects.iter().map(Object::uid).collect();
-                let gone: Vec<Uid> = self.all(kind).filter(|uid| !present.contains(uid)).cloned().collect();
+                let present: HashSet<&str> = objects.iter().map(|object| object.uid().as_str()).collect();
+                let gone: Vec<Key> = self.all(kind).filter(|uid| !present.contains(&***uid)).cloned().collect();
+                drop(present);
                 gone.iter().for_each(|uid| self.delete(kind, uid, now));
                 objects.into_iter().for_each(|object| self.put(object, now));
                 self.listed.insert(kind);
@@ -158,11 +164,11 @@ impl ClusterView {
     }
 
     fn put(&mut self, object: Object, now: Moment) {
-        let (kind, uid) = (object.kind(), object.uid().clone());
+        let (kind, uid) = (object.kind(), Key::from(object.uid().as_str()));
         self.index(kind, &uid, false, now);
         match object {
-            Object::Node(node) => self.put_node(*node, now),
-            Object::Pod(pod) => self.put_pod(Arc::from(pod), now),
+            Object::Node(node) => self.put_node(uid.clone(), *node, now),
+            Object::Pod(pod) => self.put_pod(uid.clone(), Arc::from(pod), now),
             Object::Budget(budget) => drop(self.budgets.insert(uid.clone(), budget)),
             Object::Workload(workload) => drop(self.workloads.insert(uid.clone(), workload)),
             Object::Volume(volume) => drop(self.volumes.insert(uid.clone(), volume)),
@@ -171,15 +177,15 @@ impl ClusterView {
         self.known.entry(kind).or_default().insert(uid);
     }
 
-    fn put_pod(&mut self, pod: Arc<Pod>, now: Moment) {
-        if pod.is_mirror() && pod.is_ready() && !self.pods.get(&pod.metadata.uid).is_some_and(|was| was.is_ready()) {
+    fn put_pod(&mut self, uid: Key, pod: Arc<Pod>, now: Moment) {
+        if pod.is_mirror() && pod.is_ready() && !self.pods.get(&uid).is_some_and(|was| was.is_ready()) {
             self.static_pod_readied.insert(pod.spec.node_name.clone(), now);
         }
-        self.pods.insert(pod.metadata.uid.clone(), pod);
+        self.pods.insert(uid, pod);
     }
 
-    fn put_node(&mut self, node: Node, now: Moment) {
-        let before = self.nodes.get(&node.metadata.uid);
+    fn put_node(&mut self, uid: Key, node: Node, now: Moment) {
+        let before = self.nodes.get(&uid);
         // A moved transition time betrays a relapse that fell into a gap between watches.
         let unbroken = before.filter(|before| before.node.ready_transition() == node.ready_transition());
         let ready_since = node.is_ready().then(|| unbroken.and_then(|it| it.ready_since).unwrap_or(now));
@@ -187,10 +193,10 @@ impl ClusterView {
         if before.is_none_or(|it| it.ready_since != ready_since || it.node.spec.provider_id != node.spec.provider_id) {
             self.nodes_changed = now;
         }
-        self.nodes.insert(node.metadata.uid.clone(), NodeEntry { node: Arc::new(node), ready_since, cordoned_since });
+        self.nodes.insert(uid, NodeEntry { node: Arc::new(node), ready_since, cordoned_since });
     }
 
-    fn delete(&mut self, kind: Kind, uid: &Uid, now: Moment) {
+    fn delete(&mut self, kind: Kind, uid: &Key, now: Moment) {
         self.index(kind, uid, false, now);
         self.known.entry(kind).or_default().remove(uid);
         match kind {
@@ -209,7 +215,7 @@ impl ClusterView {
     }
 
     /// Enters the stored object in its indexes, or takes it out of them.
-    fn index(&mut self, kind: Kind, uid: &Uid, present: bool, now: Moment) -> Option<()> {
+    fn index(&mut self, kind: Kind, uid: &Key, present: bool, now: Moment) -> Option<()> {
         match kind {
             Kind::Node => {
                 let node = &self.nodes.get(uid)?.node;
@@ -241,14 +247,14 @@ impl<K> Default for Index<K> {
 }
 
 impl<K: Eq + Hash> Index<K> {
-    fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> std::collections::btree_set::Iter<'_, Uid>
+    fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> std::collections::btree_set::Iter<'_, Key>
     where
         K: std::borrow::Borrow<Q>,
     {
         self.0.get(key).map(BTreeSet::iter).unwrap_or_default()
     }
 
-    fn set(&mut self, key: K, uid: &Uid, present: bool) {
+    fn set(&mut self, key: K, uid: &Key, present: bool) {
         if present {
             self.0.entry(key).or_default().insert(uid.clone());
         } else if self.0.get_mut(&key).is_some_and(|uids| uids.remove(uid) && uids.is_empty()) {

@@ -279,8 +279,8 @@ impl<'a> Pass<'a, '_> {
 /// What its Node says, which is about to go with the machine.
 pub fn with_evidence(mut failure: Failure, member: &Member<'_>) -> Failure {
     let mut conditions = member.entry.iter().flat_map(|entry| &entry.node.status.conditions);
-    if let Some(unready) = conditions.find(|it| it.kind == "Ready" && it.status != "True" && !it.reason.is_empty()) {
-        failure.cause += &format!(" ({})", printable(format!("{} {}", unready.reason, unready.message).trim(), 300));
+    if let Some(unready) = conditions.find(|it| *it.kind == "Ready" && *it.status != "True" && !it.reason.is_empty()) {
+        failure.cause += &format!(" ({})", printable(format!("{} {}", *unready.reason, *unready.message).trim(), 300));
     }
     failure
 }

@@ -80,8 +80,8 @@ impl<'a> Pass<'a, '_> {
 pub fn outfitted(mut node: Node, spec: &Pool, rollout: &str) -> Node {
     let given = |kind| entries(&node, &ledger(kind, rollout)).map(str::to_owned).collect_vec();
     let (labels, taints) = (given("labels"), given("taints"));
-    node.metadata.labels.retain(|key, _| !labels.contains(key));
-    node.metadata.labels.extend(spec.node_labels.clone());
+    node.metadata.labels.edit(|all| all.retain(|key, _| !labels.contains(key)));
+    node.metadata.labels.edit(|all| all.extend(spec.node_labels.clone()));
     node.spec.taints.retain(|it| !taints.contains(&name(it)));
     node.spec.taints.extend(spec.node_taints.iter().map(taint));
     node

@@ -43,7 +43,7 @@ fn newcomers(members: &[Member<'_>]) -> Vec<Node> {
             .labels
             .iter()
             .filter(|(key, _)| key.starts_with("topology.") || key.starts_with("failure-domain."));
-        node.metadata.labels.extend(place.map(|(key, value)| (key.clone(), value.clone())));
+        node.metadata.labels.edit(|labels| labels.extend(place.map(|(key, value)| (key.clone(), value.clone()))));
         Some(node)
     });
     in_each_zone.collect()
@@ -52,9 +52,9 @@ fn newcomers(members: &[Member<'_>]) -> Vec<Node> {
 fn common_to<'n>(mut nodes: impl Iterator<Item = &'n Node>) -> Option<Node> {
     let mut common = nodes.next()?.clone();
     common.metadata.name.clear();
-    common.metadata.labels.remove("kubernetes.io/hostname");
+    common.metadata.labels.edit(|labels| labels.remove("kubernetes.io/hostname"));
     for node in nodes {
-        common.metadata.labels.retain(|key, value| node.metadata.labels.get(key) == Some(value));
+        common.metadata.labels.edit(|labels| labels.retain(|key, value| node.metadata.labels.get(key) == Some(value)));
         common.spec.taints.retain(|taint| node.spec.taints.iter().any(|other| other.key == taint.key));
     }
     Some(common)

@@ -246,7 +246,9 @@ fn cordon(world: &mut World, uid: Uid, is_cordoned: bool) -> Option<()> {
 }
 
 pub fn leave_out(world: &mut World, uid: &str) {
-    world.edit_node(uid, |node| drop(node.metadata.labels.insert("noderoll.dev/skip".into(), "true".into())));
+    world.edit_node(uid, |node| {
+        node.metadata.labels.edit(|labels| labels.insert("noderoll.dev/skip".into(), "true".into()))
+    });
     world.check(|checker, world| checker.on_leaving_out(world, uid));
 }
 

@@ -17,7 +17,7 @@ fn labels_and_taints_are_put_on_without_a_roll_and_only_those_are_taken_off() {
     play(Scenario::plain(2).up_to_date(), async |stage| {
         stage.sim.with(|world| {
             world.edit_node(&uid(world, "workers-1"), |node| {
-                node.metadata.labels.insert("theirs".into(), "a".into());
+                node.metadata.labels.edit(|labels| labels.insert("theirs".into(), "a".into()));
                 node.spec.taints.push(Taint {
                     key: "dedicated".into(),
                     effect: "PreferNoSchedule".into(),
@@ -85,7 +85,7 @@ fn a_toleration_that_runs_out_does_not_save_a_pod_from_a_taint() {
                 world
                     .pods
                     .values_mut()
-                    .for_each(|pod| pod.object.spec.placement.tolerations = vec![toleration.clone()]);
+                    .for_each(|pod| pod.object.spec.placement.edit(|it| it.tolerations = vec![toleration.clone()]));
             });
 
             assert_eq!(stage.plan().await.is_blocked(), is_blocked);

@@ -172,9 +172,11 @@ fn a_record_in_format_1_opens_whole() {
 fn a_rollout_whose_record_is_in_another_namespace_is_not_touched() {
     play(Scenario::plain(2), async |stage| {
         let owner = ("noderoll.dev/owner".to_owned(), "platform/trial/workers".to_owned());
-        stage
-            .sim
-            .with(|world| world.edit_node(&uid(world, "workers-1"), |node| node.metadata.annotations.extend([owner])));
+        stage.sim.with(|world| {
+            world.edit_node(&uid(world, "workers-1"), |node| {
+                node.metadata.annotations.edit(|annotations| annotations.extend([owner]))
+            })
+        });
 
         let outcome = stage.run(Goal::Undo, Fate::Unharmed).await;
 
