@@ -49,8 +49,8 @@ class Server:
             return 200, {"gitVersion": "v1.34.3"}
         if "watch" in query:
             return 200, Stream(self._silence(), JSON)
-        if not kind.endswith("s") or "noderoll" in url.path:
-            return 404, {"kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404}
+        if not kind.endswith("s") or kind.startswith("noderoll"):
+            return 404, {"kind": "Status", "reason": "NotFound", "details": {"name": kind}}
         items, first = self.objects.get(kind, []), int(query.get("continue", 0))
         last = first + int(query.get("limit", len(items)))
         metadata = {"resourceVersion": "1", "continue": str(last) if last < len(items) else ""}

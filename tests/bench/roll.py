@@ -11,6 +11,7 @@ from lab.aws import REGION
 from lab.machines import Image
 from lab.process import tool
 from lab.rollout import pool
+from lab.waiting import wait_for
 
 NODES = 12
 SURGE = 3
@@ -67,9 +68,11 @@ def roll(bench: Bench, by_script: bool) -> Roll:
         ended = time.monotonic()
 
         problems = lab.witness.harm()
-        if code != 0 or workers.outdated() or lab.witness.launches() != NODES:
-            problems.append(f"it did not replace {NODES} nodes and succeed")
+        if code != 0 or lab.witness.launches() != NODES:
+            problems.append(f"it exited with {code}, after {lab.witness.launches()} launches")
         require(problems, run.transcript())
+        # The script does not wait for that.
+        wait_for("the old machines to be gone", lambda: not workers.outdated())
         return Roll(
             seconds=ended - (float(run.stdout.split()[0]) if by_script else began),
             moves=lab.witness.moves.total() / (DEPLOYMENTS * REPLICAS),
