@@ -8,6 +8,7 @@ use std::{
 
 use super::{Moment, News};
 use crate::model::{Budget, Change, ClusterError, Kind, Node, NodeRef, Object, Pod, Shape, Uid, Volume, Workload};
+use crate::spec::Version;
 
 /// An object's UID is in several indexes, and in memory once for them all.
 type Key = Arc<str>;
@@ -42,6 +43,7 @@ pub struct ClusterView {
 #[derive(Debug)]
 pub struct NodeEntry {
     pub node: Arc<Node>,
+    pub kubelet: Option<Version>,
     /// Since when this runner has seen it so, without a break.
     pub ready_since: Option<Moment>,
     pub cordoned_since: Option<Moment>,
@@ -193,7 +195,8 @@ impl ClusterView {
         if before.is_none_or(|it| it.ready_since != ready_since || it.node.spec.provider_id != node.spec.provider_id) {
             self.nodes_changed = now;
         }
-        self.nodes.insert(uid, NodeEntry { node: Arc::new(node), ready_since, cordoned_since });
+        self.nodes
+            .insert(uid, NodeEntry { kubelet: node.kubelet(), node: Arc::new(node), ready_since, cordoned_since });
     }
 
     fn delete(&mut self, kind: Kind, uid: &Key, now: Moment) {

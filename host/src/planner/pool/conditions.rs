@@ -9,7 +9,7 @@ use crate::{
 
 impl Pass<'_, '_> {
     pub(super) fn lowest_kubelet(&self) -> Option<Version> {
-        self.target.counted().filter_map(|member| member.entry?.node.kubelet()).min()
+        self.target.counted().filter_map(|member| member.entry?.kubelet.as_ref()).min().cloned()
     }
 
     pub(super) fn conditions(&self, status: &PoolStatus) -> Vec<PoolCondition> {
@@ -48,7 +48,8 @@ impl Pass<'_, '_> {
     /// Without a `version`, the nodes that are done show which one the rest will get.
     fn version_of_current_nodes(&self) -> Option<Version> {
         self.target.outdated().next()?;
-        self.target.counted().filter(|it| it.outdated.is_none()).filter_map(|it| it.entry?.node.kubelet()).max()
+        let current = self.target.counted().filter(|it| it.outdated.is_none());
+        current.filter_map(|it| it.entry?.kubelet.as_ref()).max().cloned()
     }
 
     fn change_condition(

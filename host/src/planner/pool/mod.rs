@@ -33,7 +33,7 @@ mod update;
 mod versions;
 mod way_back;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cell::OnceCell, collections::BTreeMap, time::Duration};
 
 pub use control_plane::{ANOTHER_SERVER, LAST_SERVER};
 pub use labels::outfitted;
@@ -54,7 +54,7 @@ use crate::{
         Event, Failure, Happening, InstanceId, Listing, NodeProgress, PoolContext, PoolRecord, PoolStatus, Record,
         Stage, Wait,
     },
-    spec::{Role, Strategy},
+    spec::{Role, Strategy, Version},
 };
 
 const LEAST_PATIENCE: Duration = Duration::from_secs(2 * 60);
@@ -71,6 +71,8 @@ pub struct Pass<'a, 'd> {
     beginning: Beginning,
     pub waiting: Vec<Wait>,
     nodes: BTreeMap<InstanceId, NodeProgress>,
+    /// Absent until the API server has told it.
+    server_version: OnceCell<Option<Result<Version, String>>>,
 }
 
 /// Where a pool is heading.
@@ -152,6 +154,7 @@ impl<'a, 'd> Pass<'a, 'd> {
             beginning: memory.beginning.unwrap_or_default(),
             waiting: Vec::new(),
             nodes: BTreeMap::new(),
+            server_version: OnceCell::new(),
         };
         pass.desk.pool = Some(PoolContext { name: target.name.clone(), role: target.spec.role, size: pass.size() });
         pass

@@ -116,7 +116,7 @@ impl<'a, 'd> Pass<'a, 'd> {
         match () {
             () if self.record.canary_passed || needs_a_slot => None,
             () if is_crowded && self.record.retiring.is_empty() && tally.groups.values().any(|it| it.surge > 0) => None,
-            () if is_stuck => Some(self.unavailable()),
+            () if is_stuck => Some(self.unavailable(tally)),
             () => Some(Wait::Canary),
         }
     }
@@ -169,12 +169,13 @@ impl<'a, 'd> Pass<'a, 'd> {
         let has_stand_in = (purpose == Purpose::Surplus && !member.is_veteran) || tally.fresh > 0;
         let allowance = i64::from(tally.window.unavailable).max(if has_stand_in { tally.excused } else { 0 });
         let left = tally.available - i64::from(self.is_available(member));
-        (self.carries_load(member) && left < tally.size - allowance).then(|| self.unavailable())
+        (self.carries_load(member) && left < tally.size - allowance).then(|| self.unavailable(tally))
     }
 
-    fn unavailable(&self) -> Wait {
+    fn unavailable(&self, tally: &Tally<'_>) -> Wait {
         let nodes = self.target.counted().filter(|member| !self.is_available(member));
-        Wait::Unavailable { nodes: nodes.map(|member| member.name().to_owned()).collect() }
+        let nodes = tally.unavailable.get_or_init(|| nodes.map(|member| member.name().to_owned()).collect());
+        Wait::Unavailable { nodes: nodes.clone() }
     }
 
     pub(super) fn retire(&mut self, member: &Member<'_>, purpose: Purpose) {

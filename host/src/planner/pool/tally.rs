@@ -1,6 +1,6 @@
 //! The pool's arithmetic.
 
-use std::collections::BTreeMap;
+use std::{cell::OnceCell, collections::BTreeMap};
 
 use super::{Course, Pass};
 use crate::{
@@ -32,6 +32,8 @@ pub struct Tally<'a> {
     pub machines: i64,
     /// Outdated nodes that have yet to start.
     pub queued: i64,
+    /// Their names, which each node in line may ask for.
+    pub unavailable: OnceCell<Vec<String>>,
 }
 
 #[derive(Debug)]
@@ -105,6 +107,7 @@ impl<'a> Pass<'a, '_> {
             arriving: 0,
             doubtful: 0,
             machines: 0,
+            unavailable: OnceCell::new(),
             queued: 0,
         };
         self.target.census().for_each(|member| self.count(member, &mut tally));

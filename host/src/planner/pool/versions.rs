@@ -6,7 +6,7 @@ use super::Pass;
 use crate::{
     model::{Action, Failure, NodeEntry, Reply, Step, Verb, Wait},
     planner::memory::Timer,
-    spec::{Role, Version},
+    spec::Role,
 };
 
 /// How long after an update a Node may go on showing its old kubelet.
@@ -24,14 +24,15 @@ impl Pass<'_, '_> {
 
     /// Whether its kubelet is newer than the API server. A new control-plane node brings its own server.
     fn is_too_new(&self, entry: &NodeEntry) -> Option<bool> {
-        match self.desk.attempt("", Verb::ReadVersion).reply() {
-            _ if self.target.spec.role == Role::ControlPlane => Some(false),
-            Some(Reply::Version(server)) => {
-                let versions = entry.node.kubelet().zip(server.parse::<Version>().ok());
-                Some(versions.is_some_and(|(kubelet, server)| kubelet.minors_above(&server) > 0))
-            }
-            _ => None,
+        if self.target.spec.role == Role::ControlPlane {
+            return Some(false);
         }
+        let server = self.server_version.get_or_init(|| match self.desk.attempt("", Verb::ReadVersion).reply() {
+            Some(Reply::Version(server)) => Some(server.parse()),
+            _ => None,
+        });
+        let versions = entry.kubelet.as_ref().zip(server.as_ref()?.as_ref().ok());
+        Some(versions.is_some_and(|(kubelet, server)| kubelet.minors_above(server) > 0))
     }
 
     pub(super) fn check_kubelet(&mut self, instance: &str, entry: &NodeEntry) -> Result<Option<Wait>, Failure> {
