@@ -96,6 +96,7 @@ pub fn trim_node(mut node: Node) -> Node {
 
 pub fn trim_pod(mut pod: Pod) -> Pod {
     trim_annotations(&mut pod.metadata);
+    pod.metadata.resource_version = String::new();
     pod.spec.volumes.retain(|it| {
         it.persistent_volume_claim.is_some()
             || it.empty_dir.is_some()
@@ -124,7 +125,7 @@ impl Header {
 
     fn into_workload(self, shape: Shape) -> Object {
         let owner = self.owner_references.iter().find(|owner| owner.controller).map(|owner| owner.uid.clone());
-        Object::Workload(Workload { id: self.id(), resource_version: self.resource_version, owner, shape })
+        Object::Workload(Box::new(Workload { id: self.id(), resource_version: self.resource_version, owner, shape }))
     }
 }
 
@@ -142,7 +143,7 @@ impl Watched for Pod {
     const PATH: &'static str = "/api/v1/pods";
 
     fn into_object(self) -> Object {
-        Object::Pod(Box::new(trim_pod(self)))
+        Object::Pod(trim_pod(self).into())
     }
 }
 
@@ -153,7 +154,7 @@ impl Watched for Budget {
     fn into_object(self) -> Object {
         let Self { metadata, spec, status } = self;
         let count = |count: i32| count.max(0).unsigned_abs();
-        Object::Budget(model::Budget {
+        Object::Budget(Box::new(model::Budget {
             id: metadata.id(),
             resource_version: metadata.resource_version,
             selector: spec.selector,
@@ -163,7 +164,7 @@ impl Watched for Budget {
             healthy: count(status.current_healthy),
             desired_healthy: count(status.desired_healthy),
             lets_unhealthy_go: spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
-        })
+        }))
     }
 }
 
@@ -228,13 +229,13 @@ impl Watched for Volume {
 
     fn into_object(self) -> Object {
         let Self { metadata, spec, .. } = self;
-        Object::Volume(model::Volume {
+        Object::Volume(Box::new(model::Volume {
             id: metadata.id(),
             claim: spec.claim_ref.map(|claim| claim.id()),
             attached_as: spec.csi.map(|csi| format!("kubernetes.io/csi/{}^{}", csi.driver, csi.volume_handle)),
             node_local: spec.local.is_some() || spec.host_path.is_some() || names_a_host(&spec.node_affinity.required),
             single_node: !spec.access_modes.iter().any(|mode| mode.ends_with("Many")),
-        })
+        }))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the cluster tells noderoll.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use super::{Budget, Node, Pod, Shape, Uid, Volume, Workload};
 
@@ -17,13 +17,14 @@ pub enum Kind {
     Volume,
 }
 
+/// Each is behind a pointer, since a list of pods may have 150,000.
 #[derive(Clone, Debug)]
 pub enum Object {
     Node(Box<Node>),
-    Pod(Box<Pod>),
-    Budget(Budget),
-    Workload(Workload),
-    Volume(Volume),
+    Pod(Arc<Pod>),
+    Budget(Box<Budget>),
+    Workload(Box<Workload>),
+    Volume(Box<Volume>),
 }
 
 #[derive(Clone, Debug)]

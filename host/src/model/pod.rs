@@ -51,7 +51,7 @@ pub struct Present {}
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PodStatus {
-    pub phase: String,
+    pub phase: Shared<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

@@ -15,10 +15,13 @@ impl World {
             return Kind::ALL.map(|kind| Change::Lost(kind, away())).into();
         }
         let nodes = self.nodes.values().map(|node| Object::Node(Box::new(node.object.clone())));
-        let pods = self.pods.values().map(|pod| Object::Pod(Box::new(pod.object.clone())));
-        let budgets = self.apps.iter().filter_map(|app| app.status.clone()).map(Object::Budget);
-        let workloads =
-            self.apps.iter().filter(|app| app.kind != AppKind::Static).map(|app| Object::Workload(app.workload()));
+        let pods = self.pods.values().map(|pod| Object::Pod(pod.object.clone().into()));
+        let budgets = self.apps.iter().filter_map(|app| app.status.clone()).map(|it| Object::Budget(it.into()));
+        let workloads = self
+            .apps
+            .iter()
+            .filter(|app| app.kind != AppKind::Static)
+            .map(|app| Object::Workload(app.workload().into()));
         let mut all: BTreeMap<Kind, Vec<Object>> = Kind::ALL.map(|kind| (kind, Vec::new())).into();
         nodes
             .chain(pods)
@@ -60,7 +63,7 @@ impl World {
     pub fn evict(&mut self, id: &ObjectRef) -> ClusterResult<()> {
         self.check_pod(id)?;
         let pod = &self.pods[&id.uid];
-        let is_exempt = pod.object.is_terminating() || pod.object.status.phase == "Pending";
+        let is_exempt = pod.object.is_terminating() || *pod.object.status.phase == "Pending";
         if let Some(budget) = self.apps[pod.app].status.as_ref().filter(|_| !is_exempt) {
             let is_spare =
                 !pod.object.is_ready() && budget.desired_healthy > 0 && budget.healthy >= budget.desired_healthy;
@@ -87,7 +90,7 @@ impl World {
         let found = self.apps.iter_mut().find(|app| app.name == id.name && app.workload().resource_version == version);
         let app = found.ok_or_else(|| ClusterError::new(Refusal::Conflict, "the Deployment has been modified"))?;
         (app.restarted_at, app.settled_at) = (Some(now.to_string()), None);
-        let change = Change::Put(Object::Workload(app.workload()));
+        let change = Change::Put(Object::Workload(app.workload().into()));
         self.count("rolling restart");
         self.publish(change);
         Ok(())

@@ -228,14 +228,14 @@ impl World {
             resource_version: self.serial().to_string(),
         };
         self.apps[index].status = Some(status.clone());
-        self.publish(Change::Put(Object::Budget(status)));
+        self.publish(Change::Put(Object::Budget(status.into())));
     }
 
     fn edit_pod(&mut self, uid: &str, edit: impl FnOnce(&mut SimPod)) {
         self.file_pod(uid, false);
         let Some(pod) = self.pods.get_mut(uid) else { return };
         edit(pod);
-        let change = Change::Put(Object::Pod(Box::new(pod.object.clone())));
+        let change = Change::Put(Object::Pod(pod.object.clone().into()));
         self.file_pod(uid, true);
         self.publish(change);
     }

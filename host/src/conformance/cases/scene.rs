@@ -65,8 +65,8 @@ impl Objects {
             }
             match read_object(item).map_err(|error| format!("{} holds a bad object: {error}", path.display()))? {
                 Some(Object::Node(node)) => self.nodes.push(node.into()),
-                Some(Object::Pod(pod)) => self.pods.push(pod.into()),
-                Some(Object::Workload(set)) => self.daemon_sets.push(set),
+                Some(Object::Pod(pod)) => self.pods.push(pod),
+                Some(Object::Workload(set)) => self.daemon_sets.push(*set),
                 _ => {}
             }
         }

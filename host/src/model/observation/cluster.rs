@@ -7,8 +7,10 @@ use std::{
 };
 
 use super::{Moment, News};
-use crate::model::{Budget, Change, ClusterError, Kind, Node, NodeRef, Object, Pod, Shape, Uid, Volume, Workload};
-use crate::spec::Version;
+use crate::{
+    model::{Budget, Change, ClusterError, Kind, Node, NodeRef, Object, Pod, Shape, Uid, Volume, Workload},
+    spec::Version,
+};
 
 /// An object's UID is in several indexes, and in memory once for them all.
 type Key = Arc<str>;
@@ -170,10 +172,10 @@ impl ClusterView {
         self.index(kind, &uid, false, now);
         match object {
             Object::Node(node) => self.put_node(uid.clone(), *node, now),
-            Object::Pod(pod) => self.put_pod(uid.clone(), Arc::from(pod), now),
-            Object::Budget(budget) => drop(self.budgets.insert(uid.clone(), budget)),
-            Object::Workload(workload) => drop(self.workloads.insert(uid.clone(), workload)),
-            Object::Volume(volume) => drop(self.volumes.insert(uid.clone(), volume)),
+            Object::Pod(pod) => self.put_pod(uid.clone(), pod, now),
+            Object::Budget(budget) => drop(self.budgets.insert(uid.clone(), *budget)),
+            Object::Workload(workload) => drop(self.workloads.insert(uid.clone(), *workload)),
+            Object::Volume(volume) => drop(self.volumes.insert(uid.clone(), *volume)),
         }
         self.index(kind, &uid, true, now);
         self.known.entry(kind).or_default().insert(uid);

@@ -38,7 +38,7 @@ impl<'a> Job<'a> {
             return Ok(wait);
         }
         // The API server asks no budget about a pod that has not started, or has ended.
-        let budgets = if pod.status.phase == "Pending" || pod.is_finished() {
+        let budgets = if *pod.status.phase == "Pending" || pod.is_finished() {
             Vec::new()
         } else {
             desk.at.seen.cluster.budgets_of(pod)

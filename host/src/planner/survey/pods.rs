@@ -125,7 +125,7 @@ impl Surveyor<'_, '_> {
         if !(start_first && pod.is_ready() && matches!(lone, Some(Lone::Restartable(..)))) {
             self.judge_budgets(pod, troubles);
         }
-        let is_last = |workload: &&Workload| cluster.pods_of(&workload.id.uid).filter(|it| it.is_ready()).count() == 1;
+        let is_last = |it: &&Workload| cluster.pods_of(&it.id.uid).filter(|pod| pod.is_ready()).exactly_one().is_ok();
         if let Some(workload) = replicated(cluster, pod).filter(|_| pod.is_ready()).filter(is_last) {
             let concern = Concern::warning(
                 "unhealthy-workload",
@@ -139,7 +139,7 @@ impl Surveyor<'_, '_> {
     fn judge_budgets(&self, pod: &Pod, troubles: &mut Troubles) {
         let budgets = self.pass.desk.at.seen.cluster.budgets_of(pod);
         let concern = match budgets.as_slice() {
-            _ if pod.status.phase == "Pending" => return,
+            _ if *pod.status.phase == "Pending" => return,
             [] => return,
             [budget] if !pod.is_ready() && budget.lets_unhealthy_go => return,
             [budget] if is_impossible(budget) => {
