@@ -22,7 +22,7 @@ plugins_manifest := --manifest-path plugins/Cargo.toml
 # The dependencies stay as they are built for the tests.
 optimised_host := $(addprefix --config profile.dev.package.noderoll.,opt-level=2 codegen-units=16 debug=0 debug-assertions=false overflow-checks=true)
 
-.PHONY: test lab bench dist check-installs plugins examples node-modules mutants soak
+.PHONY: test lab bench freeze dist check-installs plugins examples node-modules mutants soak
 .PHONY: lint lint-format lint-rust lint-python lint-js tools lab-tools rust-tools node-tools
 
 test: plugins
@@ -38,6 +38,10 @@ lab: lab-tools
 bench: lab-tools
 	cargo build --locked --release --bins --example bench
 	cd tests && NODEROLL="$(release)/noderoll" "$(lab_bin)/python" -m bench $(ARGS)
+
+freeze: lab-tools
+	cargo build --locked
+	cd tests && NODEROLL="$(abspath $(NODEROLL))" "$(lab_bin)/python" freeze.py $(RELEASE)
 
 dist:
 	cargo build --locked --release
@@ -80,7 +84,7 @@ lint-python: lab-tools
 	"$(lab_bin)/python" tests/mutants.py --check
 	cd tests && "$(lab_bin)/ruff" check . ../examples ../$(python_templates)
 	cd tests && "$(lab_bin)/ruff" format --check . ../examples ../$(python_templates)
-	cd tests && "$(lab_bin)/mypy" --strict mutants.py lab bench $(addprefix ../,$(wildcard $(rust_examples:%=%/*.py)))
+	cd tests && "$(lab_bin)/mypy" --strict mutants.py freeze.py lab bench $(addprefix ../,$(wildcard $(rust_examples:%=%/*.py)))
 	rm -rf "$(bindings)"
 	"$(lab_bin)/componentize-py" --wit-path wit $(roles:%=--world %-plugin) bindings "$(bindings)"
 	set -e; cd tests; for project in $(roles:%=$(python_templates)/%) $(python_examples); do \

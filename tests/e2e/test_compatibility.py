@@ -1,0 +1,56 @@
+"""What each release compiled, accepted and stored. Mend noderoll if these fail, never the files."""
+
+import hashlib
+import json
+
+import pytest
+import yaml
+
+from lab.frozen import FROZEN, SIZE, Stage
+
+each_release = pytest.mark.parametrize("release", sorted(FROZEN.iterdir()), ids=lambda it: it.name)
+
+
+def thaw(lab, release):
+    stage = Stage(lab)
+    stage.restore(json.loads((release / "state.json").read_text()))
+    assert len(lab.cordoned()) == 1
+    return stage
+
+
+def events(run):
+    return [json.loads(line) for line in run.stdout.splitlines()]
+
+
+@each_release
+def test_its_rollout_is_finished_with_its_own_file_and_plugins(lab, release):
+    stage = thaw(lab, release)
+
+    run = stage.run("apply", release / "rollout.yaml", "--yes", "-o", "json").expect(0)
+
+    lab.assert_rolled(launches=SIZE)
+    assert "resumed" in {event["event"] for event in events(run)}
+    used = {it["role"]: it["digest"] for it in events(run)[0]["plan"]["plugins"]}
+    frozen = {
+        f"sha256:{hashlib.sha256(it.read_bytes()).hexdigest()}" for it in release.glob("*.wasm")
+    }
+    assert set(used) == {"provider", "policy", "validator", "hook"}
+    assert set(used.values()) == frozen
+    heard = [request.json["type"] for request in stage.receiver.requests]
+    assert "started" not in heard
+    assert heard[-1] == "finished"
+
+
+@each_release
+def test_its_rollout_is_taken_back_by_the_present_built_ins(lab, release):
+    stage = thaw(lab, release)
+    old = stage.workers.outdated()
+    document = yaml.safe_load((release / "rollout.yaml").read_text())
+    del document["spec"]["plugins"]
+    file = lab.folder / "rollout.yaml"
+    file.write_text(yaml.safe_dump(document))
+
+    stage.run("rollback", file, "--yes").expect(0)
+
+    lab.assert_clean(launches=1)
+    assert stage.workers.machines() == old

@@ -1,0 +1,46 @@
+"""Usage: freeze.py RELEASE. Fills `frozen/RELEASE/`, which must hold a `rollout.yaml` alone."""
+
+import json
+import shutil
+import signal
+import sys
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import yaml
+
+from lab.frozen import FROZEN, Stage
+from lab.rig import open_rig
+from lab.runs import REPOSITORY
+from lab.scene import Lab
+
+
+def freeze(release: Path, lab: Lab) -> None:
+    file = release / "rollout.yaml"
+    for plugin in yaml.safe_load(file.read_text())["spec"]["plugins"]:
+        shutil.copy(REPOSITORY / f"host/builtin/{plugin}.wasm", release)
+    stage = Stage(lab)
+    lab.containers.starts.close()
+    run = stage.run("apply", file, "--yes")
+    try:
+        run.until("a pod is evicted", lab.evicted)
+        run.send(signal.SIGTERM)
+        run.expect(4)
+    finally:
+        print(run.transcript())
+    (release / "state.json").write_text(json.dumps(stage.capture(), indent=1) + "\n")
+
+
+def main(release: Path) -> None:
+    if [it.name for it in release.glob("*")] != ["rollout.yaml"]:
+        raise SystemExit(__doc__)
+    with (
+        TemporaryDirectory() as folder,
+        open_rig(Path(folder), Path(folder, "cache")) as rig,
+        closing(Lab(rig, Path(folder))) as lab,
+    ):
+        freeze(release, lab)
+
+
+main(FROZEN / "".join(sys.argv[1:]))

@@ -1,0 +1,105 @@
+"""A rollout that a release left in mid-drain, kept in `tests/frozen/` for later ones to resume."""
+
+import json
+import re
+from base64 import b64decode
+from pathlib import Path
+
+from lab.control_plane import STATE
+from lab.kube import NODES, Json, name, uid
+from lab.machines import Image
+from lab.runs import Run
+from lab.scene import Lab
+
+FROZEN = Path(__file__).parents[1] / "frozen"
+SIZE = 3
+CONFIG_MAPS = f"/api/v1/{STATE}/configmaps"
+SECRETS = f"/api/v1/{STATE}/secrets"
+OURS = "?labelSelector=app.kubernetes.io/managed-by=noderoll"
+
+
+class Stage:
+    """The world in which it is frozen, and set up again to thaw it."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.workers = lab.group("workers", SIZE, bounds=(SIZE, SIZE))
+        # Nodes are dated to the second, and the record tells the old ones by their dates.
+        self.workers.upgrade(Image(boot=1.0))
+        lab.workloads.deployment("web", 3 * SIZE, max_unavailable=1)
+        self.receiver = lab.serve(lambda _: (200, ""))
+        lab.begin()
+
+    def run(self, command: str, file: Path, *flags: str) -> Run:
+        return self.lab.start(command, "-f", file, *flags, env={"RECEIVER": self.receiver.url})
+
+    def capture(self) -> Json:
+        kube, group = self.lab.kube, self.workers.describe()
+        return {
+            "names": self._names(),
+            "group": {
+                "size": group["DesiredCapacity"],
+                "min": group["MinSize"],
+                "max": group["MaxSize"],
+            },
+            "suspended": sorted(self.workers.suspended()),
+            "nodes": {name(node): _marks(node) for node in self._nodes()},
+            "configMaps": [
+                _stored(it) | {"data": it["data"]} for it in kube.items(CONFIG_MAPS + OURS)
+            ],
+            "secrets": [
+                _stored(it)
+                | {
+                    "stringData": {
+                        key: b64decode(value).decode() for key, value in it["data"].items()
+                    }
+                }
+                for it in kube.items(SECRETS + OURS)
+            ],
+        }
+
+    def restore(self, captured: Json) -> None:
+        group, kube = captured["group"], self.lab.kube
+        self.workers.update(MinSize=group["min"], MaxSize=group["max"])
+        self.workers.suspend(*captured["suspended"])
+        self.lab.grow(self.workers, group["size"])
+        state = self._as_of_now(captured)
+        for node, marks in state["nodes"].items():
+            kube.patch(f"{NODES}/{node}", marks)
+        for config_map in state["configMaps"]:
+            kube.create(CONFIG_MAPS, config_map)
+        for secret in state["secrets"]:
+            kube.create(SECRETS, secret)
+
+    def _as_of_now(self, captured: Json) -> Json:
+        """With this world's identifiers, and its date for telling old nodes from the spare."""
+        renamed = dict(zip(captured["names"], self._names(), strict=True))
+        longest_first = sorted(renamed, key=len, reverse=True)
+        text = re.sub(
+            "|".join(map(re.escape, longest_first)), lambda it: renamed[it[0]], json.dumps(captured)
+        )
+        spare_joined = self._nodes()[SIZE]["metadata"]["creationTimestamp"]
+        return dict(json.loads(re.sub(r'(?<=joinedBefore\\":\\")[^\\]+', spare_joined, text)))
+
+    def _names(self) -> list[str]:
+        """What differs from one world to the next."""
+        template = self.workers.describe()["LaunchTemplate"]["LaunchTemplateId"]
+        machines = zip(self.workers.machines(), self._nodes(), strict=True)
+        return [
+            template,
+            *(it for machine, node in machines for it in (machine.id, machine.node, uid(node))),
+        ]
+
+    def _nodes(self) -> list[Json]:
+        return [self.lab.kube.get(f"{NODES}/{machine.node}") for machine in self.workers.machines()]
+
+
+def _marks(node: Json) -> Json:
+    return {
+        "metadata": {key: node["metadata"].get(key, {}) for key in ("labels", "annotations")},
+        "spec": {key: node["spec"].get(key) for key in ("taints", "unschedulable")},
+    }
+
+
+def _stored(item: Json) -> Json:
+    return {"metadata": {key: item["metadata"][key] for key in ("name", "labels")}}
