@@ -57,7 +57,7 @@ impl<'a> Job<'a> {
             Some(budget) => self.may_knock(desk, attempt, budget),
             None => attempt.on(version).is_none() || desk.is_due(attempt),
         };
-        if is_due && self.confirm(desk, rulings) {
+        if is_due && !(budget.is_some() && would_collide(desk, pod)) && self.confirm(desk, rulings) {
             desk.decision.moving.insert(pod.metadata.uid.clone());
             desk.start(
                 &pod.metadata.uid,
@@ -131,6 +131,12 @@ fn allows(desk: &Desk<'_, '_>, budget: &Budget, pod: &Pod) -> bool {
             && (attempt.running || is_granted || desk.decision.moving.contains(&other.metadata.uid))
     };
     budget.observed && budget.allowed > 0 && siblings(desk, pod).filter(is_uncounted).count() < budget.allowed as usize
+}
+
+/// Two evictions at once race to update their budget, and the API server makes the loser sleep for half a second.
+fn would_collide(desk: &Desk<'_, '_>, pod: &Pod) -> bool {
+    let mut uids = siblings(desk, pod).map(|other| &other.metadata.uid);
+    uids.any(|uid| desk.decision.moving.contains(uid) || desk.attempt(uid, Verb::Evict).running)
 }
 
 /// The pods of the same workload, this one among them.
