@@ -54,6 +54,7 @@ pub struct Likeness {
 #[derive(Debug)]
 struct Seat {
     instance: InstanceId,
+    node: String,
     crowd: usize,
 }
 
@@ -72,7 +73,11 @@ impl Crowds {
             for name in [member.id(), member.name(), &entry.node.metadata.uid] {
                 self.watched.entry(name.to_owned()).or_default().push(self.seats.len());
             }
-            self.seats.push(Some(Seat { instance: member.id().to_owned(), crowd: self.all.len() }));
+            self.seats.push(Some(Seat {
+                instance: member.id().to_owned(),
+                node: member.name().to_owned(),
+                crowd: self.all.len(),
+            }));
             self.awake.remove(member.id());
         }
         let (witness, stand_in) = (witness.id().to_owned(), stand_in.id().to_owned());
@@ -84,7 +89,7 @@ impl Crowds {
         self.looks_left = self.looks_left.checked_sub(self.awake.len() + 1)?;
         for name in news.since(self.bookmark)? {
             self.awake.insert(name.clone());
-            for Seat { instance, crowd } in
+            for Seat { instance, node, crowd } in
                 self.watched.get(name).into_iter().flatten().filter_map(|it| self.seats[*it].take())
             {
                 let crowd = &mut self.all[crowd];
@@ -92,7 +97,7 @@ impl Crowds {
                     return None;
                 }
                 crowd.sleepers -= 1;
-                self.awake.insert(instance);
+                self.awake.extend([instance, node]);
             }
         }
         Some(Self { bookmark: news.bookmark(), ..self })

@@ -21,9 +21,8 @@ pub struct ClusterView {
     known: BTreeMap<Kind, BTreeSet<Key>>,
     listed: BTreeSet<Kind>,
     pub lost: BTreeMap<Kind, ClusterError>,
-    /// When a Node last came or changed its readiness, and when one last went.
+    /// When a Node last came, went, or changed its readiness.
     pub nodes_changed: Moment,
-    pub node_deleted: Moment,
 
     nodes: HashMap<Key, NodeEntry>,
     pods: HashMap<Key, Arc<Pod>>,
@@ -207,7 +206,7 @@ impl ClusterView {
         self.known.entry(kind).or_default().remove(uid);
         match kind {
             Kind::Node => {
-                self.node_deleted = now;
+                self.nodes_changed = now;
                 if let Some(entry) = self.nodes.remove(uid) {
                     self.touched.remove(entry.node.name());
                     self.static_pod_readied.remove(entry.node.name());

@@ -1,6 +1,6 @@
 //! How many spares to launch and where, and which to take back.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, iter::repeat_n};
 
 use super::{Course, Pass, Tally, tally::GroupTally};
 use crate::{
@@ -70,9 +70,13 @@ impl<'a> Pass<'a, '_> {
         if is_idle && self.first_admitted(&queue)?.is_none() {
             return Ok(());
         }
-        let departing = tally.groups.iter().flat_map(|(id, group)| std::iter::repeat_n(*id, group.departing as usize));
+        let departing = tally.groups.iter().flat_map(|(id, group)| repeat_n(*id, group.departing as usize));
         let mut demand: BTreeMap<&str, i64> = BTreeMap::new();
-        for id in departing.chain(queue.iter().map(|member| tally.heir.unwrap_or(&member.group.id))) {
+        let asleep = self.target.stand_ins.iter().filter(|stand_in| self.is_queued(stand_in));
+        let most = room as usize;
+        let asleep = asleep.flat_map(|stand_in| repeat_n(stand_in, most.min(stand_in.weight as usize)));
+        let in_line = queue.iter().copied().chain(asleep);
+        for id in departing.chain(in_line.map(|member| tally.heir.unwrap_or(&member.group.id))) {
             let (group, wanted) = (&tally.groups[id], demand.entry(id).or_default());
             *wanted = (*wanted + 1).min(group.departing + group.queued);
             let ordered = orders.get(id).copied().unwrap_or_default();

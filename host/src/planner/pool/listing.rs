@@ -45,8 +45,7 @@ impl Pass<'_, '_> {
         let seen = self.desk.at.seen;
         let asked = self.desk.attempt(&self.target.spec.name, Verb::List).last.as_ref().map(|last| last.started);
         let has_written = seen.wrote.get(&self.target.index).copied() > asked;
-        let has_news = (Some(seen.cluster.nodes_changed) > asked && self.is_in_flux())
-            || (Some(seen.cluster.node_deleted) > asked && self.may_have_lost_a_node());
+        let has_news = Some(seen.cluster.nodes_changed) > asked && self.is_in_flux();
         self.list_after(if self.target.listing.is_none() || has_written || has_news {
             Duration::ZERO
         } else {
@@ -58,11 +57,6 @@ impl Pass<'_, '_> {
     fn is_in_flux(&self) -> bool {
         let wanted: u32 = self.target.groups.iter().map(|group| group.size).sum();
         weigh(self.target.census()) != wanted || self.target.members.iter().any(|member| !member.is_ready())
-    }
-
-    /// A machine that is booting has had none to lose.
-    fn may_have_lost_a_node(&self) -> bool {
-        self.target.members.iter().any(|member| member.entry.is_none() && (member.is_veteran || !member.is_alive()))
     }
 
     /// Polls for a change that is on its way, ever more slowly.

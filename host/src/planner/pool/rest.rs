@@ -22,7 +22,7 @@ impl<'a> Pass<'a, '_> {
         #[cfg(test)]
         self.audit_census();
         let crowds = match self.desk.memory.crowds.take() {
-            _ if self.turn.dispute.is_some() || self.target.spec.role == Role::ControlPlane => None,
+            _ if self.needs_everyone() => None,
             Some(crowds) => Some(crowds).filter(|crowds| self.still_stand(crowds)),
             None => Some(self.form_crowds()),
         };
@@ -36,6 +36,13 @@ impl<'a> Pass<'a, '_> {
             crowds.awake = awake.map(str::to_owned).collect();
             crowds
         });
+    }
+
+    /// A shrink takes the emptiest node, and a crowd may hide that one.
+    fn needs_everyone(&self) -> bool {
+        let is_shrinking = self.record.groups.values().any(|state| state.rescale > 0)
+            || self.target.spec.wanted_size().is_some_and(|wanted| wanted.max < self.size());
+        is_shrinking || self.turn.dispute.is_some() || self.target.spec.role == Role::ControlPlane
     }
 
     fn form_crowds(&self) -> Crowds {
@@ -104,6 +111,7 @@ impl<'a> Pass<'a, '_> {
     fn is_at_rest(&self, member: &Member<'a>) -> bool {
         let is_watched_over = self.place_in_steps().is_some_and(|place| place.soaking_since.is_some());
         let is_named = self.record.retiring.contains_key(member.id())
+            || self.record.retiring.values().flat_map(|it| &it.node).any(|node| node.name == member.name())
             || self.record.set_aside.contains_key(member.id())
             || self.record.evening.as_ref().is_some_and(|evening| evening.instance == member.id());
         let is_special = member.is_left_out || self.is_own_node(member) || self.blocked(member).is_some();

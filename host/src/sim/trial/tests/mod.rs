@@ -2,6 +2,7 @@
 
 mod actors;
 mod control_plane;
+mod crowds;
 mod drain;
 mod health;
 mod in_place;
@@ -44,6 +45,16 @@ fn seconds(count: u64) -> Duration {
 
 fn uid(world: &World, node: &str) -> String {
     world.node_named(node).unwrap().object.metadata.uid.clone()
+}
+
+/// The new node's machine registers as the old Node.
+fn take_over(world: &mut World, old: &str, new: &str) {
+    let (old, new) = (uid(world, old), uid(world, new));
+    let (machine, provider_id) = (world.nodes[&new].machine, world.nodes[&new].object.spec.provider_id.clone());
+    world.drop_node(&new);
+    world.nodes.get_mut(&old).unwrap().machine = machine;
+    world.edit_node(&old, |node| (node.spec.provider_id, node.status.node_info.boot_id) = (provider_id, "new".into()));
+    world.set_health(&old, Health::Ready);
 }
 
 impl Scenario {

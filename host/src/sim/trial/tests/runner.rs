@@ -262,14 +262,7 @@ fn a_node_that_a_new_machine_has_taken_over_is_not_deleted_with_the_old_one() {
         assert_eq!(stage.machines("v1"), (0, 1));
         stage.sim.with(|world| {
             world.checker = None;
-            let (old, new) = (uid(world, "workers-1"), uid(world, "workers-2"));
-            let (machine, provider_id) = (world.nodes[&new].machine, world.nodes[&new].object.spec.provider_id.clone());
-            world.drop_node(&new);
-            world.nodes.get_mut(&old).unwrap().machine = machine;
-            world.edit_node(&old, |node| {
-                (node.spec.provider_id, node.status.node_info.boot_id) = (provider_id, "new".into())
-            });
-            world.set_health(&old, Health::Ready);
+            take_over(world, "workers-1", "workers-2");
         });
 
         stage.rolls().await;

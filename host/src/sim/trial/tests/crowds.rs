@@ -1,0 +1,47 @@
+//! What members at rest must not hide from a decision.
+
+use super::*;
+
+fn without_pods(size: u32) -> Scenario {
+    let mut scenario = Scenario::plain(size).in_one_zone();
+    scenario.apps.truncate(1);
+    scenario
+}
+
+fn time_to_roll(size: u32, surge: u32) -> Duration {
+    let mut scenario = without_pods(size);
+    (scenario.pool().max_surge, scenario.pool().canary) = (Some(Amount::Nodes(surge)), Some(0));
+    let mut time = Duration::ZERO;
+    play(scenario, async |stage| {
+        let began = tokio::time::Instant::now();
+        stage.rolls().await;
+        time = began.elapsed();
+    });
+    time
+}
+
+#[test]
+fn each_wave_of_a_large_pool_fills_the_window() {
+    let (one_wave, six_waves) = (time_to_roll(10, 10), time_to_roll(60, 10));
+
+    assert!(six_waves <= 6 * one_wave, "{six_waves:?} against {one_wave:?}");
+}
+
+#[test]
+fn a_node_that_a_new_machine_has_taken_over_stays_awake_until_the_old_machine_is_gone() {
+    let mut scenario = without_pods(6);
+    scenario.pool().max_surge = Some(Amount::Nodes(6));
+    (scenario.groups[0].shutdown, scenario.deletes_nodes) = (seconds(400), false);
+    scenario.pool().ready_timeout = seconds(1000);
+    play(scenario, async |stage| {
+        stage.run(Goal::Roll, Fate::Killed(seconds(300))).await;
+        stage.sim.with(|world| {
+            world.checker = None;
+            (1..=6).for_each(|it| take_over(world, &format!("workers-{it}"), &format!("workers-{}", it + 6)));
+        });
+
+        stage.rolls().await;
+
+        assert_eq!(stage.sim.peek(|world| world.nodes.len()), 6);
+    });
+}
