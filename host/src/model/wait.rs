@@ -10,7 +10,7 @@ use super::{GroupId, HookPoint, PoolName, Timestamp};
 #[serde(tag = "for", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Wait {
     #[display("the API server: {error}")]
-    Cluster { error: String },
+    ApiServer { error: String },
     #[display("the cloud: {detail}")]
     Cloud { detail: String },
     #[display("the cloud's listing to catch up")]
@@ -23,7 +23,7 @@ pub enum Wait {
     #[display("the control plane: {} not healthy", some(nodes))]
     ControlPlane { nodes: Vec<String> },
     #[display("the API server to be ready{}", detail.as_ref().map(|it| format!(": {it}")).unwrap_or_default())]
-    Readiness { detail: Option<String> },
+    ApiServerReady { detail: Option<String> },
     #[display("the pool to reach its size")]
     Size,
     #[display("the canary")]
@@ -66,7 +66,7 @@ pub enum Wait {
     #[display("its instance to be running")]
     Running,
     #[display("its Node to be Ready")]
-    Ready,
+    NodeReady,
     #[display("its static pod {pod} to be ready")]
     StaticPod { pod: String },
     #[display("its update: {detail}")]
@@ -89,17 +89,19 @@ pub enum Wait {
     )]
     UnhealthyWorkload { pod: String, budget: String },
     #[display("pod {pod}, which cannot be evicted while several budgets select it: {}", budgets.join(", "))]
-    SeveralBudgets { pod: String, budgets: Vec<String> },
+    OverlappingBudgets { pod: String, budgets: Vec<String> },
     #[display("another ready replica of {workload}, as pod {pod} is the last")]
     LastReplica { pod: String, workload: String },
     #[display("the successor of pod {pod} to be ready")]
     Successor { pod: String },
     #[display("pod {pod}, which no controller would recreate")]
-    Ownerless { pod: String },
+    OwnerlessPod { pod: String },
     #[display("pod {pod} to finish, as its {convention} asks")]
-    Finish { pod: String, convention: String },
+    LeftToFinish { pod: String, convention: String },
     #[display("{owner} to stop putting pods on the cordoned node")]
     Returning { owner: String },
+    #[display("the turn of pod {pod} to be evicted")]
+    Turn { pod: String },
     #[display("pod {pod} to stop")]
     Stopping { pod: String },
     #[display("finalizer {} on pod {pod}", finalizers.join(", "))]
@@ -135,11 +137,12 @@ impl Wait {
                 | Self::Canary
                 | Self::Size
                 | Self::Heartbeat
-                | Self::Readiness { detail: None }
+                | Self::ApiServerReady { detail: None }
                 | Self::Hold { .. }
                 | Self::Running
-                | Self::Ready
+                | Self::NodeReady
                 | Self::Mark { .. }
+                | Self::Turn { .. }
                 | Self::Stopping { .. }
                 | Self::LastLook
                 | Self::Gone

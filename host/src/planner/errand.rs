@@ -85,7 +85,7 @@ impl Errand {
             let mut waits = job.await_policies(desk, &rulings, &fates)?;
             waits.extend(fates.iter().filter_map(|(pod, fate)| match fate {
                 Fate::Finishes(convention) => {
-                    Some(Wait::Finish { pod: pod.name(), convention: (*convention).to_owned() })
+                    Some(Wait::LeftToFinish { pod: pod.name(), convention: (*convention).to_owned() })
                 }
                 _ => None,
             }));

@@ -89,7 +89,7 @@ fn silence_for(wait: &Wait) -> Duration {
 fn topic_of(wait: &Wait) -> String {
     match wait {
         Wait::Budget { budget: topic, .. } | Wait::Retry { what: topic, .. } => topic.clone(),
-        Wait::Cluster { .. } => "cluster".to_owned(),
+        Wait::ApiServer { .. } => "cluster".to_owned(),
         _ => wait.to_string(),
     }
 }

@@ -73,7 +73,7 @@ impl Loop<'_, '_> {
                 }
                 Step::CutOff(error) => {
                     self.carry_on_blind();
-                    (Some(self.bear(&error)?), Some(Wait::Cluster { error }))
+                    (Some(self.bear(&error)?), Some(Wait::ApiServer { error }))
                 }
             };
             let now = self.observer.now();

@@ -30,7 +30,7 @@ pub struct Args {
     config: Option<Map<String, Value>>,
     /// For a provider, the other fields of its pool, such as '{strategy: swap, target: {image: v2}}'
     #[arg(long, value_name = "YAML", value_parser = mapping)]
-    pool: Option<Map<String, Value>>,
+    pool_spec: Option<Map<String, Value>>,
     /// Show the grants for this role alone
     #[arg(long, value_parser = role())]
     role: Option<PluginRole>,
@@ -43,7 +43,7 @@ pub async fn run(args: Args) -> Result<(), Exit> {
     let origin: Origin = args.plugin.parse().map_err(|reason| Exit::new(Code::BadInput, reason))?;
     let loaded = sandbox().open(&origin, &args.plugin).await.map_err(|flaw| refuse(Code::BadInput, &origin, flaw))?;
     let about = loaded.describe().await.map_err(|message| Exit::new(Code::Failed, message))?;
-    let is_asked = args.config.is_some() || args.pool.is_some() || args.role.is_some();
+    let is_asked = args.config.is_some() || args.pool_spec.is_some() || args.role.is_some();
     let grants = match args.grants(&loaded, &about.roles).await {
         Err(exit) if is_asked => return Err(exit),
         grants => grants.ok(),
@@ -78,11 +78,11 @@ impl Args {
     }
 
     fn pool(&self, config: &Value) -> Result<Pool, Exit> {
-        let mut pool = self.pool.clone().unwrap_or_default();
+        let mut pool = self.pool_spec.clone().unwrap_or_default();
         pool.entry("name").or_insert("workers".into());
         pool.insert("provider".into(), json!({"plugin": self.plugin, "config": config}));
         serde_path_to_error::deserialize(Value::Object(pool))
-            .map_err(|error| Exit::new(Code::BadInput, format!("--pool: {error}")))
+            .map_err(|error| Exit::new(Code::BadInput, format!("--pool-spec: {error}")))
     }
 }
 

@@ -30,7 +30,9 @@ impl Audience for Live {
     fn event(&mut self, event: &Event) {
         let text = match &event.what {
             Happening::Failed { .. } | Happening::PodDeleted { .. } => style(line(event)).red(),
-            Happening::Notice { .. } | Happening::Waiting { wait: Wait::Cluster { .. } } => style(line(event)).yellow(),
+            Happening::Notice { .. } | Happening::Waiting { wait: Wait::ApiServer { .. } } => {
+                style(line(event)).yellow()
+            }
             // The bars show these.
             Happening::Waiting { .. } | Happening::Evicted { .. } | Happening::Draining { .. } | Happening::Drained => {
                 return;

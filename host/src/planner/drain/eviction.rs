@@ -44,7 +44,7 @@ impl<'a> Job<'a> {
             desk.at.seen.cluster.budgets_of(pod)
         };
         if budgets.len() > 1 {
-            return Ok(Wait::SeveralBudgets {
+            return Ok(Wait::OverlappingBudgets {
                 pod: pod.name(),
                 budgets: budgets.iter().map(|it| it.id.to_string()).collect(),
             });
@@ -57,7 +57,8 @@ impl<'a> Job<'a> {
             Some(budget) => self.may_knock(desk, attempt, budget),
             None => attempt.on(version).is_none() || desk.is_due(attempt),
         };
-        if is_due && !(budget.is_some() && would_collide(desk, pod)) && self.confirm(desk, rulings) {
+        let awaits_turn = is_due && budget.is_some() && would_collide(desk, pod);
+        if is_due && !awaits_turn && self.confirm(desk, rulings) {
             desk.decision.moving.insert(pod.metadata.uid.clone());
             desk.start(
                 &pod.metadata.uid,
@@ -65,7 +66,7 @@ impl<'a> Job<'a> {
                 Action::Evict { pod: pod.clone(), grace_period: self.settings.grace_period },
             );
         }
-        let held = closed.map(|budget| held_by(budget, pod));
+        let held = closed.map(|budget| held_by(budget, pod)).or(awaits_turn.then(|| Wait::Turn { pod: pod.name() }));
         Ok(held.or_else(|| refusal(attempt, pod, budget)).unwrap_or(Wait::Stopping { pod: pod.name() }))
     }
 

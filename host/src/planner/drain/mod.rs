@@ -139,9 +139,9 @@ impl<'a> Job<'a> {
                     waiting.push(self.delete(desk, rulings, pod)?);
                 }
                 Fate::Evict | Fate::Last if is_next => waiting.push(self.evict(desk, rulings, pod)?),
-                Fate::Ownerless => waiting.push(Wait::Ownerless { pod: pod.name() }),
+                Fate::Ownerless => waiting.push(Wait::OwnerlessPod { pod: pod.name() }),
                 Fate::Finishes(convention) => {
-                    waiting.push(Wait::Finish { pod: pod.name(), convention: (*convention).to_owned() });
+                    waiting.push(Wait::LeftToFinish { pod: pod.name(), convention: (*convention).to_owned() });
                 }
                 _ => {}
             }

@@ -134,7 +134,7 @@ impl<'a> Pass<'a, '_> {
         }
         let Some(entry) = member.entry else { return Ok(Wait::Join) };
         if entry.ready_since.is_none() {
-            return Ok(Wait::Ready);
+            return Ok(Wait::NodeReady);
         }
         if let Some(pod) = member.lacking_pod {
             return Ok(Wait::StaticPod { pod: pod.to_owned() });
@@ -153,7 +153,7 @@ impl<'a> Pass<'a, '_> {
             return Ok(Wait::Mark { node: member.name().to_owned() });
         }
         if self.has_settled(member) {
-            return Ok(self.call_hooks(HookPoint::NodeReady, Some(member), Step::Validate)?.unwrap_or(Wait::Ready));
+            return Ok(self.call_hooks(HookPoint::NodeReady, Some(member), Step::Validate)?.unwrap_or(Wait::NodeReady));
         }
         self.validate(member, entry, checks)
     }
@@ -163,7 +163,7 @@ impl<'a> Pass<'a, '_> {
         let settle = self.target.spec.settle;
         let (wait, pause) = match self.healthy_since(member, check) {
             Some(since) => (Wait::Settle { until: since.time + settle }, settle / CHECKS_WHILE_SETTLING),
-            None => self.objection(member, check)?.unwrap_or((Wait::Ready, Duration::ZERO)),
+            None => self.objection(member, check)?.unwrap_or((Wait::NodeReady, Duration::ZERO)),
         };
         let has_changed =
             check.last.as_ref().is_none_or(|last| last.started < self.desk.at.seen.cluster.touched(member.name()));

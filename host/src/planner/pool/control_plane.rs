@@ -74,7 +74,7 @@ impl Pass<'_, '_> {
         if complaint.is_none() || self.desk.has_paused(attempt, ASK_EVERY) {
             self.desk.ask("", Action::ReadReadiness);
         }
-        Wait::Readiness { detail: complaint.or(attempt.trouble().map(ToString::to_string)) }
+        Wait::ApiServerReady { detail: complaint.or(attempt.trouble().map(ToString::to_string)) }
     }
 
     /// A server that is not ready holds back every member but a broken one, which may be the cause.

@@ -92,7 +92,7 @@ impl<'a, 'd> Pass<'a, 'd> {
             && self.desk.memory.soaked.contains(member.id())
             && self.desk.is_overdue(Timer::Relapse, member.id(), limit)
         {
-            let wait = objection.flatten().map_or(Wait::Ready, |(wait, _)| wait);
+            let wait = objection.flatten().map_or(Wait::NodeReady, |(wait, _)| wait);
             let cause = format!("it has been unhealthy for {}, and waits for {wait}", spoken(limit));
             return Err(Failure::new(Step::Soak, cause));
         }

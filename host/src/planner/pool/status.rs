@@ -100,7 +100,7 @@ impl<'a> Pass<'a, '_> {
         }
         for member in target.counted().filter(|member| !member.is_veteran && !member.is_ready()) {
             let static_pod = member.lacking_pod.map(|pod| Wait::StaticPod { pod: pod.to_owned() });
-            let wait = static_pod.unwrap_or(if member.entry.is_some() { Wait::Ready } else { Wait::Join });
+            let wait = static_pod.unwrap_or(if member.entry.is_some() { Wait::NodeReady } else { Wait::Join });
             self.show(member.id(), member.name(), Step::Validate, vec![wait]);
         }
         let gate = self.gate().map(|(_, wait)| wait);

@@ -57,6 +57,6 @@ impl Pass<'_, '_> {
             }
             _ => self.desk.ask("", Action::ReadVersion),
         }
-        Ok(Some(read.trouble().map_or(Wait::Ready, |trouble| Wait::Cluster { error: trouble.to_string() })))
+        Ok(Some(read.trouble().map_or(Wait::NodeReady, |trouble| Wait::ApiServer { error: trouble.to_string() })))
     }
 }

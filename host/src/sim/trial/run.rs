@@ -283,7 +283,7 @@ impl Audience for Spectator<'_> {
             event.node.as_ref().or(event.instance.as_ref()).map_or("", String::as_str),
         );
         tracing::debug!(at = %event.time, "{pool} {node}: {}", event.what);
-        if matches!(event.what, Happening::Waiting { wait: Wait::Cluster { .. } }) {
+        if matches!(event.what, Happening::Waiting { wait: Wait::ApiServer { .. } }) {
             self.silent.clear();
         }
         if let Happening::Notice { code: Notice::Assumed | Notice::SizeChanged, message } = &event.what {

@@ -110,7 +110,7 @@ fn the_update_of_the_only_member_finishes_while_the_api_server_is_away() {
 
         stage.rolls().await;
 
-        assert_eq!(stage.told(|what| matches!(what, Happening::Waiting { wait: Wait::Cluster { .. } })).len(), 1);
+        assert_eq!(stage.told(|what| matches!(what, Happening::Waiting { wait: Wait::ApiServer { .. } })).len(), 1);
         assert_eq!(stage.count("machine updated"), 1);
     });
 }

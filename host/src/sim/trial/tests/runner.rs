@@ -202,7 +202,7 @@ fn a_routine_wait_that_lasts_is_told_once() {
     play(Scenario::plain(1).with_flaw(Flaw::NeverReady), async |stage| {
         stage.fails_with("Ready").await;
 
-        let [told] = stage.told(|what| *what == Happening::Waiting { wait: Wait::Ready }).try_into().unwrap();
+        let [told] = stage.told(|what| *what == Happening::Waiting { wait: Wait::NodeReady }).try_into().unwrap();
         assert_eq!((told.node.unwrap(), told.instance.unwrap()), ("workers-2".to_owned(), "i-0002".to_owned()));
     });
 }
