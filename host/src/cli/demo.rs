@@ -13,7 +13,7 @@ use super::{
 use crate::{
     assembly::Wiring,
     egress::Egress,
-    model::Timestamp,
+    model::{PluginRole, Timestamp},
     planner::Intent,
     runner::{Clock, Fence, Helm},
     sim::{Link, Sim, demo::Scenario},
@@ -50,7 +50,7 @@ pub async fn run(args: Args) -> Result<(), Exit> {
         Some(helm) => report::write(&helm, args.report).await,
         None => Ok(()),
     };
-    Exit::announce(outcome.and(reported), args.output)
+    Exit::announce_at(clock.now(), outcome.and(reported), args.output)
 }
 
 async fn play(args: &Args, sim: &Sim, helm: &mut Option<Helm>) -> Result<(), Exit> {
@@ -106,8 +106,11 @@ async fn wire(file: &File, sim: &Sim) -> Result<(Wiring, Arc<Link>), Exit> {
     if let Some((access, endpoint)) = wiring.bound.real_endpoints().next() {
         let message =
             format!("plugin `{}` is granted `{endpoint}`, and the demo reaches no real endpoint", access.plugin);
-        let hint = "leave the plugin out of this file, and try it with `noderoll plugin test`".to_owned();
-        return Err(file.error_at(&format!("{}.plugin", access.field), message, Some(hint)).into());
+        let hint = match access.role {
+            PluginRole::Provider => "give the pool `provider: {plugin: sim, config: {groups: [general]}}` instead",
+            _ => "leave the plugin out of this file, and try it with `noderoll plugin test`",
+        };
+        return Err(file.error_at(&format!("{}.plugin", access.field), message, Some(hint.to_owned())).into());
     }
     Ok((wiring, link))
 }

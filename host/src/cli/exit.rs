@@ -85,13 +85,15 @@ impl Exit {
 
     /// The last line of a stream of events says how the command ended, whatever ended it.
     pub fn announce(outcome: Result<(), Self>, format: Format) -> Result<(), Self> {
+        Self::announce_at(Timestamp::now(), outcome, format)
+    }
+
+    pub fn announce_at(time: Timestamp, outcome: Result<(), Self>, format: Format) -> Result<(), Self> {
         let exit = outcome.as_ref().err();
         let errors = exit.into_iter().flat_map(Self::errors).collect_vec();
         if format == Format::Json {
             let code = exit.map_or(0, |exit| exit.code as u8);
-            terminal::print_json_line(
-                &json!({"time": Timestamp::now(), "event": "exited", "code": code, "errors": errors}),
-            );
+            terminal::print_json_line(&json!({"time": time, "event": "exited", "code": code, "errors": errors}));
         }
         outcome
     }

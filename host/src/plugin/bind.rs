@@ -243,6 +243,9 @@ impl<'a> Binder<'a> {
             return "this is the practice cloud, which only `noderoll demo -f` and `noderoll plugin test` have"
                 .to_owned();
         }
+        if endpoint == "cluster" {
+            return "there is no real cluster here: leave the plugin out, or for a provider use `sim`".to_owned();
+        }
         let guess = guess(endpoint, self.egress.names());
         format!("{guess}declare it in spec.endpoints:\n{endpoint}: {{url: \"https://HOST\"}}")
     }

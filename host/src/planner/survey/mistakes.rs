@@ -26,7 +26,14 @@ pub fn find(at: Situation<'_>, record: &Record, targets: &[Target<'_>], is_liste
 
 fn unknown_pool(at: Situation<'_>, targets: &[Target<'_>], is_listed: bool) -> Option<Mistake> {
     let declared = at.rollout.spec.pools.iter().map(|pool| pool.name.as_str());
-    let known = declared.chain(targets.iter().map(|target| target.name.as_str())).unique().collect_vec();
+    let split =
+        at.rollout.spec.pools.iter().enumerate().filter(|(_, pool)| pool.per_group).flat_map(|(index, pool)| {
+            let groups = at.seen.listings.get(&index).into_iter().flat_map(|listing| &listing.groups);
+            groups.map(|group| format!("{}/{}", pool.name, group.id))
+        });
+    let split = split.collect_vec();
+    let known =
+        declared.chain(targets.iter().map(|it| &it.name).chain(&split).map(String::as_str)).unique().collect_vec();
     let is_known = |name: &str| known.contains(&if is_listed { name } else { declared_name(name) });
     let name = at.intent.pools.iter().find(|name| !is_known(name))?;
     let hint =

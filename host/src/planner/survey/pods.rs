@@ -151,7 +151,9 @@ impl Surveyor<'_, '_> {
                 "unhealthy-workload",
                 format!("the workload is already unhealthy, so budget {} allows no eviction", budget.id),
             )
-            .remedy("mend the workload, or give the budget unhealthyPodEvictionPolicy: AlwaysAllow"),
+            .remedy(
+                "mend its unready pods, or wait for them; unhealthyPodEvictionPolicy: AlwaysAllow lets only those go",
+            ),
             [_] => return,
             several => {
                 let names = several.iter().map(|budget| &budget.id).sorted().join(" and ");
