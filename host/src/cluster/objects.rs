@@ -7,8 +7,8 @@ use serde::{
 };
 
 use crate::model::{
-    self, Kind, LabelSelector, Labels, Meta, Node, NodeSelector, Object, ObjectRef, Owner, Placement, Pod, Shape, Uid,
-    Workload,
+    self, Kind, LabelSelector, Labels, Meta, Node, NodeSelector, Object, ObjectRef, Owner, Placement, Pod, PodVolume,
+    Shape, Uid, Workload,
 };
 
 const LONGEST_ANNOTATION: usize = 1024;
@@ -97,15 +97,16 @@ pub fn trim_node(mut node: Node) -> Node {
 pub fn trim_pod(mut pod: Pod) -> Pod {
     trim_annotations(&mut pod.metadata);
     pod.metadata.resource_version = String::new();
-    pod.spec.volumes.retain(|it| {
+    let holds_data = |it: &PodVolume| {
         it.persistent_volume_claim.is_some()
             || it.empty_dir.is_some()
             || it.host_path.is_some()
             || it.ephemeral.is_some()
-    });
-    // Parsing leaves spare room in each list, which adds up over a large cluster's pods.
-    pod.spec.volumes.shrink_to_fit();
+    };
+    pod.spec.volumes =
+        pod.spec.volumes.iter().filter(|it| holds_data(it)).cloned().collect::<Box<_>>().into_vec().into();
     pod.status.conditions.iter_mut().for_each(|condition| condition.message = Default::default());
+    // Parsing leaves spare room in the list, which adds up over a large cluster's pods.
     pod.status.conditions.shrink_to_fit();
     pod
 }

@@ -17,14 +17,14 @@ pub struct PodSpec {
     #[serde(flatten)]
     pub placement: Shared<Placement>,
     pub priority: i32,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub priority_class_name: String,
+    #[serde(skip_serializing_if = "Shared::is_default")]
+    pub priority_class_name: Shared<String>,
     /// Only those that hold data: claims, `emptyDir`, `hostPath` and `ephemeral`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub volumes: Vec<PodVolume>,
+    #[serde(skip_serializing_if = "Shared::is_default")]
+    pub volumes: Shared<Vec<PodVolume>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PodVolume {
     pub name: String,
@@ -38,14 +38,14 @@ pub struct PodVolume {
     pub ephemeral: Option<Present>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ClaimSource {
     pub claim_name: String,
 }
 
 /// An object whose fields do not matter.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Present {}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
