@@ -6,7 +6,7 @@ use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::exit::{Code, Exit};
-use crate::{plugin::is_unprintable, spec::printable};
+use crate::spec::{is_unprintable, printable};
 
 const LONGEST_LINE: usize = 4000;
 

@@ -114,6 +114,12 @@ impl CloudWrite {
     }
 }
 
+impl Instance {
+    pub fn is_alive(&self) -> bool {
+        self.state != InstanceState::Leaving
+    }
+}
+
 impl Group {
     pub fn can(&self, ability: Ability) -> bool {
         self.can.contains(&ability)

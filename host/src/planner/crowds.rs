@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::roster::{Member, Target};
+use super::{member::Member, roster::Target};
 use crate::model::{Bookmark, GroupId, InstanceId, News, Timestamp};
 
 /// Crowds are formed anew once the decisions since have together been through the pool this many times.

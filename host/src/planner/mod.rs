@@ -8,6 +8,7 @@ mod crowds;
 mod desk;
 mod drain;
 mod errand;
+mod member;
 mod memory;
 mod overlap;
 mod pool;

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, fmt};
 
-use super::roster::{Member, Target};
+use super::{member::Member, roster::Target};
 use crate::model::{InstanceState, NodeRef};
 
 pub struct Overlap<'t, 'a> {

@@ -1,17 +1,18 @@
 //! Who is in which pool: the file's pools, the providers' groups and the cluster's Nodes, joined.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    hash::Hash,
-};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::{Memory, Situation, crowds::Crowds, pool, static_pods};
+use super::{
+    Memory, Situation,
+    crowds::Crowds,
+    member::{Member, joined, weigh},
+    pool, static_pods,
+};
 use crate::{
     model::{
-        ClusterView, Cohort, Group, GroupId, Instance, InstanceContext, InstanceState, Leg, Listing, Moment, Node,
-        NodeEntry, PoolName, Record, Stage, Timestamp, declared_name,
+        ClusterView, Cohort, Group, GroupId, Instance, Leg, Listing, NodeEntry, PoolName, Record, Stage, declared_name,
     },
     spec::{Pool, Role, Strategy},
 };
@@ -40,27 +41,6 @@ pub struct Target<'a> {
     /// While there are crowds, the only Nodes outside them that may bear the pool's marks.
     pub awake_nodes: Option<Vec<&'a NodeEntry>>,
     by_instance: HashMap<&'a str, usize>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Member<'a> {
-    pub instance: &'a Instance,
-    pub group: &'a Group,
-    pub entry: Option<&'a NodeEntry>,
-    /// Since when its Node, and on a control plane each static pod, has been ready.
-    pub ready_since: Option<Moment>,
-    pub lacking_pod: Option<&'a str>,
-    /// Why it has to be rolled.
-    pub outdated: Option<&'a str>,
-    /// It was there before the pool's rollout began.
-    pub is_veteran: bool,
-    pub is_left_out: bool,
-    /// It had failed validation when its rollback began.
-    pub is_unfit: bool,
-    /// No instance of its group has a Node here, so they may be serving another cluster.
-    pub is_stranger: bool,
-    /// How many members it counts for.
-    pub weight: u32,
 }
 
 /// For a decision, once the crowds have heard the news.
@@ -297,76 +277,5 @@ impl<'a> Target<'a> {
         let joined_before = dates().filter_map(|(_, at)| at).max().unwrap_or_default();
         let undated = dates().filter(|(_, at)| at.is_none_or(|at| at >= joined_before));
         Cohort { joined_before, also: undated.map(|(id, _)| id.clone()).collect() }
-    }
-}
-
-pub fn weigh<'m, 'a: 'm>(members: impl Iterator<Item = &'m Member<'a>>) -> u32 {
-    members.map(|member| member.weight).sum()
-}
-
-pub fn weigh_by<'m, 'a: 'm, K: Eq + Hash>(
-    members: impl Iterator<Item = &'m Member<'a>>,
-    key: impl Fn(&'m Member<'a>) -> Option<K>,
-) -> HashMap<K, u32> {
-    members.filter_map(|member| Some((key(member)?, member.weight))).into_grouping_map().sum()
-}
-
-fn joined(entry: Option<&NodeEntry>) -> Option<Timestamp> {
-    entry.map(|entry| entry.node.metadata.creation_timestamp)
-}
-
-impl<'a> Member<'a> {
-    pub fn id(&self) -> &'a str {
-        &self.instance.id
-    }
-
-    /// Its Node's name, or its instance's ID while it has none.
-    pub fn name(&self) -> &'a str {
-        self.entry.map_or(self.id(), |entry| entry.node.name())
-    }
-
-    pub fn is_alive(&self) -> bool {
-        self.instance.state != InstanceState::Leaving
-    }
-
-    pub fn is_counted(&self) -> bool {
-        self.is_alive() && !self.is_left_out
-    }
-
-    pub fn joined(&self) -> Option<Timestamp> {
-        joined(self.entry)
-    }
-
-    pub fn is_ready(&self) -> bool {
-        self.instance.state == InstanceState::Running && self.ready_since.is_some()
-    }
-
-    pub fn may_be_running(&self) -> bool {
-        matches!(self.instance.state, InstanceState::Starting | InstanceState::Running | InstanceState::Updating)
-    }
-
-    pub fn kubelet(&self) -> Option<&'a str> {
-        Some(&self.entry?.node.status.node_info.kubelet_version)
-    }
-
-    pub fn boot_id(&self) -> &'a str {
-        self.entry.map_or("", |entry| &entry.node.status.node_info.boot_id)
-    }
-
-    /// Ready, and open to pods.
-    pub fn is_serving(&self) -> bool {
-        let is_doomed =
-            |node: &Node| node.spec.taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler");
-        let is_open = self.entry.is_some_and(|entry| !entry.node.spec.unschedulable && !is_doomed(&entry.node));
-        self.is_ready() && is_open && !self.is_unfit
-    }
-
-    pub fn context(&self) -> InstanceContext {
-        InstanceContext {
-            id: self.instance.id.clone(),
-            group: self.group.id.clone(),
-            zone: self.instance.zone.clone(),
-            outdated: self.outdated.map(str::to_owned),
-        }
     }
 }

@@ -2,11 +2,7 @@
 //! as far as `after` lets them.
 //! Absent pools go last, since their pods may need the others. A rollback takes the workers first.
 
-use super::{
-    Goal, Memory, Situation,
-    overlap::Overlap,
-    roster::{Member, Target},
-};
+use super::{Goal, Memory, Situation, member::Member, overlap::Overlap, roster::Target};
 use crate::{
     model::{Ending, Failure, PoolRecord, Record, Step, Wait},
     spec::{Pool, Role},

@@ -4,9 +4,10 @@ use std::{collections::HashSet, time::Duration};
 
 use super::{
     bindings::{policy, types},
-    text::{is_unprintable, printable},
+    text::printable,
 };
 use crate::model::{Context, Fault, Later, Operation, PluginError, Progress, Ruling, Treatment, Verdict};
+use crate::spec::is_unprintable;
 
 const MAX_MEMO: usize = 4 << 10;
 const SOONEST_RETRY: Duration = Duration::from_millis(100);

@@ -3,11 +3,9 @@
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use super::{
-    bindings::provider as wit,
-    text::{is_unprintable, printable},
-};
+use super::{bindings::provider as wit, text::printable};
 use crate::model::{Ability, Bounds, Finding, Group, Instance, InstanceState, NodeRef, Timestamp};
+use crate::spec::is_unprintable;
 
 const MAX_ID: usize = 512;
 const MAX_GROUPS: usize = 1000;

@@ -29,4 +29,3 @@ pub use loaded::{Description, Loaded, Need};
 pub use roles::Configured;
 pub use sandbox::Sandbox;
 pub use source::{Origin, builtin_names};
-pub use text::is_unprintable;

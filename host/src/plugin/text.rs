@@ -1,5 +1,7 @@
 //! Makes a plugin's text safe to show.
 
+use crate::spec::is_unprintable;
+
 const MAX_MESSAGE: usize = 1000;
 
 /// One line of limited length, in which nothing can steer a terminal.
@@ -13,12 +15,6 @@ pub fn printable(text: &str) -> String {
         if is_unprintable(c) { line.extend(c.escape_default()) } else { line.push(c) }
     }
     line
-}
-
-/// Control characters, line separators, and those that are invisible or turn the direction of text.
-pub fn is_unprintable(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
 #[cfg(test)]

@@ -91,11 +91,16 @@ fn excerpt(text: &str, location: Location) -> Option<(String, SourceSpan)> {
 pub fn printable(text: &str, width: usize) -> String {
     let harmless = |character: char| match character {
         '\t' => ' ',
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
-        _ if character.is_control() => char::REPLACEMENT_CHARACTER,
+        _ if is_unprintable(character) => char::REPLACEMENT_CHARACTER,
         _ => character,
     };
     text.chars().take(width).map(harmless).chain(text.chars().nth(width).map(|_| '…')).collect()
+}
+
+/// Control characters, line separators, and those that are invisible or turn the direction of text.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
 /// A hint that names the choice nearest to a misspelt word, if one is near.

@@ -21,7 +21,7 @@ mod yaml;
 
 pub use access::*;
 pub use document::{ApiVersion, schema};
-pub use error::{SpecError, did_you_mean, printable};
+pub use error::{SpecError, did_you_mean, is_unprintable, printable};
 pub use file::File;
 pub use operator::OperatorConfig;
 pub use pace::*;

@@ -12,8 +12,7 @@ use uuid::Uuid;
 use super::Saboteur;
 use crate::{
     model::{
-        CloudWrite, Fault, Group, GroupId, Instance, InstanceId, InstanceState, Inventory, NodeRef, Operation,
-        PluginError, Progress,
+        CloudWrite, Fault, Group, GroupId, Instance, InstanceId, Inventory, NodeRef, Operation, PluginError, Progress,
     },
     runner::{PluginResult, Provider},
 };
@@ -243,7 +242,7 @@ pub fn find<'a>(inventory: &'a Inventory, id: &str) -> Checked<&'a Group> {
 }
 
 pub fn staying(group: &Group) -> BTreeSet<InstanceId> {
-    group.instances.iter().filter(|it| it.state != InstanceState::Leaving).map(|it| it.id.clone()).collect()
+    group.instances.iter().filter(|it| it.is_alive()).map(|it| it.id.clone()).collect()
 }
 
 pub fn answered(error: &PluginError) -> String {

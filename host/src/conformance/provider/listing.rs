@@ -53,7 +53,7 @@ impl Bench<'_> {
     /// Gives the reason if there is nothing to check.
     pub async fn knows_the_way_back(&self, inventory: &Inventory) -> Checked<Option<String>> {
         let instances = inventory.groups.iter().flat_map(|group| group.instances.iter().map(move |it| (group, it)));
-        let staying = instances.filter(|(_, instance)| instance.state != InstanceState::Leaving);
+        let staying = instances.filter(|(_, instance)| instance.is_alive());
         let Some((group, instance)) = staying.min_by_key(|(_, instance)| instance.outdated.is_none()) else {
             return Ok(Some("the pool has no instance".to_owned()));
         };
@@ -98,7 +98,7 @@ fn difference(known: &Inventory, listed: &Inventory) -> Option<String> {
 
 fn facts(inventory: &Inventory) -> BTreeSet<String> {
     let of_group = |group: &Group| {
-        let instances = group.instances.iter().filter(|it| it.state != InstanceState::Leaving).flat_map(|it| {
+        let instances = group.instances.iter().filter(|it| it.is_alive()).flat_map(|it| {
             let age = if it.outdated.is_some() { "outdated" } else { "current" };
             let blocked = it.blocked.as_ref().map(|_| format!("`{}` may not be retired", it.id));
             [format!("`{}` has the {age} instance `{}`", group.id, it.id)].into_iter().chain(blocked)

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use itertools::{EitherOrBoth, Itertools};
 
 use super::{LAG, Moment, News};
-use crate::model::{Group, GroupId, Instance, InstanceId, InstanceState, Inventory, Timestamp};
+use crate::model::{Group, GroupId, Instance, InstanceId, Inventory, Timestamp};
 
 #[derive(Debug, Default)]
 pub struct Listing {
@@ -79,7 +79,7 @@ impl Listing {
     /// The group in which it was alive, if it no longer is.
     fn departure(&self, instance: &str, after: &[Group]) -> Option<&Group> {
         let (group, was) = find(&self.groups, instance)?;
-        (is_alive(was) && !is_alive_in(after, instance)).then_some(group)
+        (was.is_alive() && !is_alive_in(after, instance)).then_some(group)
     }
 
     fn keeps_arrivals(&self, after: &[Group]) -> bool {
@@ -168,9 +168,5 @@ fn find<'a>(groups: &'a [Group], id: &str) -> Option<(&'a Group, &'a Instance)> 
 }
 
 fn is_alive_in(groups: &[Group], id: &str) -> bool {
-    find(groups, id).is_some_and(|(_, instance)| is_alive(instance))
-}
-
-fn is_alive(instance: &Instance) -> bool {
-    instance.state != InstanceState::Leaving
+    find(groups, id).is_some_and(|(_, instance)| instance.is_alive())
 }

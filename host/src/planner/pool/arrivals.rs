@@ -12,8 +12,8 @@ use crate::{
     },
     planner::{
         desk::{PAUSE_AFTER_ERROR, timed_out},
+        member::Member,
         memory::{Halted, Revival, Timer},
-        roster::Member,
     },
     spec::{Role, Strategy, printable},
 };

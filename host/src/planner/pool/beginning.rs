@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Course, OWNER, Pass};
+use super::{Course, Pass};
 use crate::{
     model::{
-        Action, Cohort, Ending, Failure, Forced, Group, GroupRecord, Happening, HookPoint, Listing, PoolRecord, Record,
-        Reply, Stage, Step, Verb, Wait,
+        Cohort, Ending, Failure, Forced, Group, GroupRecord, Happening, HookPoint, Listing, PoolRecord, Stage, Step,
+        Wait,
     },
-    planner::{desk::retrying, memory::Timer, roster::weigh_by},
+    planner::member::weigh_by,
     spec::{Role, Strategy},
 };
 
@@ -68,8 +68,7 @@ impl<'a> Pass<'a, '_> {
         self.record = PoolRecord { plugin, digests, veterans, is_rolling_back, ..PoolRecord::default() };
         self.is_begun = true;
         self.desk.memory.adopted_at = Some(self.desk.at.now);
-        let (outdated, size) = (self.target.count_outdated(), self.size());
-        self.announce(Happening::Started { outdated, size });
+        self.announce(|outdated, size| Happening::Started { outdated, size });
         if self.has_marks() && !self.rollout.results.contains_key(&self.target.name) {
             let failure = Failure::new(
                 Step::Restore,
@@ -118,14 +117,13 @@ impl<'a> Pass<'a, '_> {
         self.desk.memory.closing_for_another = self.record.closing.is_some() && !has_failed;
         self.desk.memory.adopted_at = Some(self.desk.at.now);
         self.desk.decision.wake_at = Some(self.desk.at.now);
-        let (outdated, size) = (self.target.count_outdated(), self.size());
-        self.announce(Happening::Resumed { outdated, size });
+        self.announce(|outdated, size| Happening::Resumed { outdated, size });
     }
 
-    fn announce(&mut self, beginning: Happening) {
+    fn announce(&mut self, beginning: fn(u32, u32) -> Happening) {
         let (outdated, size) = (self.target.count_outdated(), self.size());
         let return_trip = Happening::RollingBack { outdated, size: size.max(outdated) };
-        self.desk.tell(None, if self.target.is_returning { return_trip } else { beginning });
+        self.desk.tell(None, if self.target.is_returning { return_trip } else { beginning(outdated, size) });
     }
 
     /// Aims at the groups' present templates, which have yet to prove themselves.
@@ -214,71 +212,6 @@ impl<'a> Pass<'a, '_> {
             let zones =
                 weigh_by(self.target.alive_in(group), |member| member.instance.zone.clone()).into_iter().collect();
             GroupRecord { template: self.target.aim(group).to_owned(), zones, ..GroupRecord::default() }
-        })
-    }
-
-    /// Nothing is changed before the groups are known to be this rollout's, and the hooks agree.
-    pub(super) fn is_cleared_to_act(&mut self) -> Result<bool, Failure> {
-        if matches!(self.course(), Course::Undo | Course::Halt) {
-            return Ok(true);
-        }
-        if (!self.record.claimed && !self.claim()?) || !self.save_way_back()? {
-            return Ok(false);
-        }
-        let wait = self.call_hooks(HookPoint::Started, None, Step::Begin)?;
-        self.waiting.extend(wait.clone());
-        Ok(wait.is_none())
-    }
-
-    fn claim(&mut self) -> Result<bool, Failure> {
-        let (subject, basis) = (&self.target.name, self.record.groups.keys().join(" "));
-        let attempt = self.desk.attempt(subject, Verb::ReadRecords);
-        if let Some(Ok(Reply::Records(records))) = attempt.on(&basis).map(|last| &last.result) {
-            if let Some(failure) = self.rival(records) {
-                return Err(failure);
-            }
-            self.record.claimed = true;
-            return Ok(true);
-        }
-        if self.desk.is_due(attempt) {
-            self.desk.start(subject, basis, Action::ReadRecords);
-        }
-        if let Some(wait) = retrying(attempt, Step::Begin, "reading the other rollouts' records")? {
-            let limit = self.patience();
-            let wait = self.desk.bear(Timer::Task(Verb::ReadRecords), "", limit, Step::Begin, wait)?;
-            self.wait(wait);
-        }
-        Ok(false)
-    }
-
-    /// Another unfinished rollout that holds one of the groups, or one of the nodes, to be rolled.
-    pub fn rival(&self, records: &[(String, String)]) -> Option<Failure> {
-        let found = self.rival_for_a_group(records).or_else(|| self.rival_for_a_node());
-        found.map(|(name, cause)| {
-            Failure::new(Step::Begin, cause).remedy(format!("finish or abort rollout {name} first"))
-        })
-    }
-
-    fn rival_for_a_node(&self) -> Option<(String, String)> {
-        self.target.counted().find_map(|member| {
-            let name = member.entry?.node.metadata.annotations.get(OWNER)?.split('/').nth(1)?;
-            let cause = || format!("node {} belongs to the unfinished rollout {name}", member.name());
-            (name != self.desk.at.rollout.metadata.name).then(|| (name.to_owned(), cause()))
-        })
-    }
-
-    fn rival_for_a_group(&self, records: &[(String, String)]) -> Option<(String, String)> {
-        let others = records.iter().filter(|(name, _)| *name != self.desk.at.rollout.metadata.name);
-        let groups = self.groups_with_work().into_iter().map(|group| &group.id).collect_vec();
-        others.into_iter().find_map(|(name, text)| {
-            let cause = match Record::parse(text) {
-                Ok(record) => {
-                    let group = groups.iter().find(|id| record.holds(&self.target.spec.provider.plugin, id))?;
-                    format!("group {group} belongs to the unfinished rollout {name}")
-                }
-                Err(error) => format!("rollout {name} may hold these groups, but its record cannot be read: {error}"),
-            };
-            Some((name.clone(), cause))
         })
     }
 }

@@ -6,8 +6,9 @@ use super::{Course, Pass, Tally, tally::GroupTally};
 use crate::{
     model::{Ability, Failure, Listing, Notice, Purpose, Stage, Step, Wait},
     planner::{
+        member::{Member, weigh_by},
         memory::Halted,
-        roster::{Member, SKIP_LABEL, weigh_by},
+        roster::SKIP_LABEL,
     },
     spec::Strategy,
 };

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Pass;
 use crate::{
     model::{Chore, Finding, Group},
-    planner::roster::weigh,
+    planner::member::weigh,
     spec::Strategy,
 };
 

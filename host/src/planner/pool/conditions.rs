@@ -3,7 +3,7 @@
 use super::Pass;
 use crate::{
     model::{Chore, PoolCondition, PoolStatus},
-    planner::roster::Member,
+    planner::member::Member,
     spec::Version,
 };
 

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Course, Pass};
 use crate::{
     model::{Action, Failure, Moment, Reply, Step, Verb, Wait},
-    planner::{Goal, elapsed, roster::Member},
+    planner::{Goal, elapsed, member::Member},
     spec::{Role, Strategy},
 };
 

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::{Course, Pass};
 use crate::{
     model::{Evening, Notice},
-    planner::roster::{Member, weigh_by},
+    planner::member::{Member, weigh_by},
     spec::Strategy,
 };
 

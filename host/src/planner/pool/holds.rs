@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     model::{
-        Ability, Bounds, CloudWrite, Failure, Fault, Finding, Group, Happening, Hold, LAG, Listing, Notice, Step, Verb,
-        Wait,
+        Ability, Bounds, CloudWrite, Failure, Fault, Finding, Group, Happening, Hold, LAG, Listing, Notice, Operation,
+        Step, Verb, Wait,
     },
     planner::memory::{Halted, Timer},
     spec::Strategy,
@@ -96,7 +96,7 @@ impl<'a> Pass<'a, '_> {
                 );
             }
             hold.room = Bounds { min: room.min.min(hold.room.min), max: room.max.max(hold.room.max) };
-            hold.holding = Some(crate::model::Operation { memo: hold.undo.clone(), ..self.new_operation() });
+            hold.holding = Some(Operation { memo: hold.undo.clone(), ..self.new_operation() });
         }
         let write = CloudWrite::Hold { room: hold.room };
         let what = format!("holding group {}", group.id);

@@ -2,8 +2,11 @@
 
 use super::{Pass, marks::Mark, operation::State};
 use crate::{
-    model::{Action, Context, Failure, HookEvent, HookPoint, HookRun, InstanceContext, Retirement, Step, Verb, Wait},
-    planner::{memory::Timer, roster::Member},
+    model::{
+        Action, Context, Failure, HookEvent, HookPoint, HookRun, InstanceContext, Progress, Reply, Retirement, Step,
+        Verb, Wait,
+    },
+    planner::{member::Member, memory::Timer},
     spec::PluginUse,
 };
 
@@ -119,9 +122,7 @@ impl<'a> Pass<'a, '_> {
                 return Err(Failure::new(step, format!("hook {} failed at {point}: {trouble}", plugin.plugin)));
             }
             let detail = match attempt.last.as_ref().map(|last| &last.result) {
-                Some(Ok(crate::model::Reply::Progress(crate::model::Progress::Pending { later, .. }))) => {
-                    later.reason.clone()
-                }
+                Some(Ok(Reply::Progress(Progress::Pending { later, .. }))) => later.reason.clone(),
                 Some(Err(trouble)) => trouble.to_string(),
                 _ => "called".to_owned(),
             };

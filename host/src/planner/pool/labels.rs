@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Pass;
 use crate::{
     model::{Failure, Node, NodePatch, Step, Taint},
-    planner::{Goal, roster::Member},
+    planner::{Goal, member::Member},
     spec::{NodeTaint, Pool, TaintEffect},
 };
 

@@ -3,7 +3,7 @@
 use super::{Pass, Tally};
 use crate::{
     model::{Purpose, Stage, Wait},
-    planner::roster::Member,
+    planner::member::Member,
     spec::Zones,
 };
 

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::Pass;
 use crate::{
-    model::{Action, Failure, Listing, Step, Verb, Wait},
+    model::{Action, Failure, LAG, Listing, Step, Timestamp, Verb, Wait},
     planner::{
         desk::retrying,
         elapsed,
+        member::weigh,
         memory::{Halted, Timer},
-        roster::weigh,
     },
 };
 
@@ -67,9 +67,9 @@ impl Pass<'_, '_> {
     }
 
     /// Waits for a listing that must show whatever happened up to that time.
-    pub(super) fn has_caught_up(&mut self, listing: &Listing, time: crate::model::Timestamp) -> bool {
+    pub(super) fn has_caught_up(&mut self, listing: &Listing, time: Timestamp) -> bool {
         let has_caught_up = listing.has_caught_up_with(time);
-        if !has_caught_up && self.desk.reached(time + crate::model::LAG) {
+        if !has_caught_up && self.desk.reached(time + LAG) {
             self.list_after(Duration::ZERO);
         }
         has_caught_up

@@ -13,7 +13,7 @@ use crate::{
         Action, Ending, Failure, HookPoint, LAG, Moment, Node, NodeEntry, NodePatch, Refusal, Stage, Step, Taint, Verb,
         Wait,
     },
-    planner::{Goal, desk::retrying, memory::Timer, roster::Member},
+    planner::{Goal, desk::retrying, member::Member, memory::Timer},
 };
 
 /// `NAMESPACE/ROLLOUT/POOL`, with the namespace of the record.

@@ -5,6 +5,7 @@ mod beginning;
 mod bounds;
 mod capacity;
 mod chores;
+mod claim;
 mod conditions;
 mod control_plane;
 mod deletion;
@@ -45,8 +46,9 @@ pub use tally::Tally;
 use super::{
     Decision, Goal, Memory, Situation,
     desk::Desk,
+    member::Member,
     memory::{Beginning, Halted, Timer},
-    roster::{Member, Target},
+    roster::Target,
     turn::Turn,
 };
 use crate::{

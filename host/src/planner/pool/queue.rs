@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Pass, Tally};
 use crate::{
     model::{Ability, Action, Failure, Reply, Verb, Wait},
-    planner::{admission::Admission, desk::PAUSE_AFTER_ERROR, roster::Member},
+    planner::{admission::Admission, desk::PAUSE_AFTER_ERROR, member::Member},
     spec::{Role, Strategy},
 };
 

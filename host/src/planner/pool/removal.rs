@@ -10,7 +10,7 @@ use crate::{
         Ability, Action, CloudWrite, Failure, Fault, Happening, HookPoint, LAG, Listing, NodeEntry, Notice, Purpose,
         Removal, Retirement, Stage, Step, Verb, Wait,
     },
-    planner::{desk::retrying, memory::Timer, roster::Member},
+    planner::{desk::retrying, member::Member, memory::Timer},
 };
 
 impl<'a> Pass<'a, '_> {

@@ -11,7 +11,7 @@ use crate::{
     model::{Reply, Verb},
     planner::{
         crowds::{Crowds, Likeness},
-        roster::Member,
+        member::Member,
     },
     spec::Role,
 };

@@ -1,21 +1,21 @@
 //! A node's way out: cordon, hooks, drain, traffic, a last look. `removal` or `update` takes it from there.
 
-use std::time::Duration;
+use std::{cell::LazyCell, collections::HashSet, mem::discriminant, time::Duration};
 
 use itertools::Itertools;
 
 use super::{Course, Pass, marks::Mark, operation::Write};
 use crate::{
     model::{
-        Ability, Action, CloudWrite, Failure, Happening, HookPoint, LAG, Listing, Node, NodeEntry, NodeRef, Purpose,
-        Reply, Retirement, Stage, Step, Traffic, Verb, Wait,
+        Ability, Action, CloudWrite, Failure, Happening, HookPoint, LAG, Listing, Node, NodeEntry, NodeRef, Pod,
+        Purpose, Reply, Retirement, Stage, Step, Traffic, Verb, Wait,
     },
     planner::{
         desk::retrying,
         drain::{self, Drained},
         elapsed,
+        member::Member,
         memory::{Halted, Timer},
-        roster::Member,
     },
     spec::OnTimeout,
 };
@@ -205,8 +205,7 @@ impl<'a> Pass<'a, '_> {
         let cordoned = member.entry.and_then(|entry| entry.cordoned_since).unwrap_or_default();
         if let Some(name) = name {
             let look = drain::look(&mut self.desk, member.id(), Action::ReadPods { node: name.to_owned() }, cordoned);
-            let is_empty =
-                |pods: &[crate::model::Pod]| pods.iter().all(|it| it.stays() || staying.contains(&it.metadata.uid));
+            let is_empty = |pods: &[Pod]| pods.iter().all(|it| it.stays() || staying.contains(&it.metadata.uid));
             if !matches!(look, Some(Reply::Pods(pods)) if is_empty(pods)) {
                 let wait = retrying(self.desk.attempt(member.id(), Verb::ReadPods), Step::Remove, "listing its pods")?;
                 return Ok(wait.or(Some(Wait::LastLook)));
@@ -228,12 +227,12 @@ impl<'a> Pass<'a, '_> {
     /// The Nodes that could belong to an instance which seems to have none.
     pub fn possible_nodes<'n>(&self, member: &Member<'_>, nodes: impl Iterator<Item = &'n Node>) -> Vec<String> {
         let key = &member.instance.node;
-        let same_kind = |other: &NodeRef| std::mem::discriminant(other) == std::mem::discriminant(key);
+        let same_kind = |other: &NodeRef| discriminant(other) == discriminant(key);
         let could_be = nodes.filter(|node| node.keys().filter(same_kind).all(|other| other == *key));
         let instances = self.desk.at.seen.listings.values().flat_map(|it| &it.groups).flat_map(|it| &it.instances);
-        let explained = std::cell::LazyCell::new(|| {
+        let explained = LazyCell::new(|| {
             let others = instances.filter(|other| other.id != member.instance.id);
-            others.map(|other| &other.node).collect::<std::collections::HashSet<_>>()
+            others.map(|other| &other.node).collect::<HashSet<_>>()
         });
         let unexplained = could_be.filter(|node| !node.keys().any(|key| explained.contains(&key)));
         unexplained.map(|node| node.name().to_owned()).collect_vec()

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Course, Pass, Tally, marks::Mark, tally::GroupTally};
 use crate::{
     model::{Failure, Listing, Purpose, Retirement, Stage, Wait},
-    planner::{roster::Member, turn},
+    planner::{member::Member, turn},
     spec::{Role, Strategy},
 };
 

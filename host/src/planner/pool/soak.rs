@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Pass, arrivals::with_evidence, tally::is_arrival};
 use crate::{
     model::{Action, Failure, LAG, Step, Timestamp, Verb, Wait},
-    planner::{memory::Timer, roster::Member, spoken},
+    planner::{member::Member, memory::Timer, spoken},
 };
 
 /// In all, for one node in one soak. A blip does not fail a rollout, and a node that keeps having them does.

@@ -7,7 +7,7 @@ use crate::{
     model::{GroupStatus, NodeProgress, Phase, PoolStatus, Stage, Step, Wait},
     planner::{
         drain::{Drained, Job},
-        roster::{Member, weigh},
+        member::{Member, weigh},
     },
 };
 

@@ -5,7 +5,7 @@ use std::{cell::OnceCell, collections::BTreeMap};
 use super::{Course, Pass};
 use crate::{
     model::{Ability, Group, GroupRecord, Stage},
-    planner::roster::{Member, weigh},
+    planner::member::{Member, weigh},
     spec::Window,
 };
 

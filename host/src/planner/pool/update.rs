@@ -16,8 +16,8 @@ use crate::{
     },
     planner::{
         desk::retrying,
+        member::Member,
         memory::{Revival, Timer},
-        roster::Member,
     },
     spec::Strategy,
 };

@@ -9,9 +9,9 @@ use crate::{
     model::{Action, Ending, Failure, Group, Leg, Notice, Recollection, Reply, Step, Verb, Wait, WayBack},
     planner::{
         Goal,
+        member::{Member, weigh_by},
         memory::Timer,
         rollback,
-        roster::{Member, weigh_by},
     },
     spec::{OnFailure, Role, Strategy},
 };

@@ -8,8 +8,8 @@ use super::{Answer, Surveyor};
 use crate::{
     model::{Action, Concern, Finding, Group, InstanceState, Reply, Severity, Wait, some},
     planner::{
+        member::Member,
         pool::{Tally, WAYS_OUT},
-        roster::Member,
     },
     spec::Strategy,
 };

@@ -4,8 +4,9 @@ use super::Surveyor;
 use crate::{
     model::{Concern, some},
     planner::{
+        member::Member,
         pool::{ANOTHER_SERVER, HALF_JOINED, LAST_SERVER, Tally},
-        roster::{Member, Target},
+        roster::Target,
     },
     spec::{Role, Strategy},
 };

@@ -6,10 +6,7 @@ use itertools::Itertools;
 
 use crate::{
     model::{ClusterView, Node},
-    planner::{
-        pool::outfitted,
-        roster::{Member, Target},
-    },
+    planner::{member::Member, pool::outfitted, roster::Target},
     spec::Strategy,
 };
 

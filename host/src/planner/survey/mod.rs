@@ -22,8 +22,9 @@ pub use mistakes::Mistake;
 
 use super::{
     Decision, Goal, Memory, Situation, elapsed,
+    member::Member,
     pool::Pass,
-    roster::{self, Member, Target},
+    roster::{self, Target},
     turn::{self, Turn},
 };
 use crate::{
