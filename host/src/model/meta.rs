@@ -16,8 +16,8 @@ pub type Labels = BTreeMap<String, String>;
 #[serde(rename_all = "camelCase", default)]
 pub struct Meta {
     pub name: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
+    #[serde(skip_serializing_if = "Shared::is_default")]
+    pub namespace: Shared<String>,
     pub uid: Uid,
     #[serde(skip_serializing)]
     pub resource_version: String,
@@ -27,8 +27,8 @@ pub struct Meta {
     pub annotations: Shared<Labels>,
     #[serde(skip_serializing_if = "Shared::is_default")]
     pub owner_references: Shared<Vec<Owner>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub finalizers: Vec<String>,
+    #[serde(skip_serializing_if = "Shared::is_default")]
+    pub finalizers: Shared<Vec<String>>,
     pub creation_timestamp: Timestamp,
     /// When the grace period ends, not when it began.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,7 +74,7 @@ impl Meta {
     }
 
     pub fn to_ref(&self) -> ObjectRef {
-        ObjectRef { namespace: self.namespace.clone(), name: self.name.clone(), uid: self.uid.clone() }
+        ObjectRef { namespace: self.namespace.to_string(), name: self.name.clone(), uid: self.uid.clone() }
     }
 }
 

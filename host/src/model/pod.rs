@@ -59,7 +59,7 @@ pub struct PodStatus {
 impl Pod {
     /// `NAMESPACE/NAME`.
     pub fn name(&self) -> String {
-        format!("{}/{}", self.metadata.namespace, self.metadata.name)
+        format!("{}/{}", *self.metadata.namespace, self.metadata.name)
     }
 
     /// A drain leaves it alone: it belongs to its node, or has ended.

@@ -23,5 +23,5 @@ pub fn lacking<'a>(cluster: &'a ClusterView, node: &Node, components: &[&'static
 
 fn running_on<'a>(cluster: &'a ClusterView, node: &Node) -> impl Iterator<Item = &'a Pod> + use<'a> {
     let pods = cluster.pods_on(node.name()).map(|pod| &**pod);
-    pods.filter(|pod| pod.is_mirror() && pod.metadata.namespace == "kube-system" && !pod.is_finished())
+    pods.filter(|pod| pod.is_mirror() && *pod.metadata.namespace == "kube-system" && !pod.is_finished())
 }

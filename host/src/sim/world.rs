@@ -182,7 +182,7 @@ impl World {
     pub fn meta(&mut self, namespace: &str, name: String) -> Meta {
         Meta {
             name,
-            namespace: namespace.to_owned(),
+            namespace: namespace.into(),
             uid: format!("u{:05}", self.serial()),
             creation_timestamp: Timestamp::from_second(self.now.as_second()).unwrap_or(self.now),
             ..Meta::default()

@@ -117,12 +117,13 @@ impl ClusterView {
     }
 
     pub fn budgets_of(&self, pod: &Pod) -> Vec<&Budget> {
-        let nearby = self.budgets_by_namespace.get(&pod.metadata.namespace).filter_map(|uid| self.budgets.get(uid));
+        let nearby = self.budgets_by_namespace.get(&*pod.metadata.namespace).filter_map(|uid| self.budgets.get(uid));
         nearby.filter(|budget| budget.selector.as_ref().is_some_and(|it| it.picks(&pod.metadata.labels))).collect()
     }
 
     pub fn volumes_of(&self, pod: &Pod) -> Vec<&Volume> {
-        let uids = pod.claims().flat_map(|claim| self.volumes_by_claim.get(&(pod.metadata.namespace.clone(), claim)));
+        let uids =
+            pod.claims().flat_map(|claim| self.volumes_by_claim.get(&(pod.metadata.namespace.to_string(), claim)));
         uids.filter_map(|uid| self.volumes.get(uid)).collect()
     }
 

@@ -109,7 +109,7 @@ impl<'a> Job<'a> {
             _ => (owner.kind.as_str(), &owner.name),
         };
         (has_returned(pod) && returns >= MOST_RETURNS)
-            .then(|| Wait::Returning { owner: format!("{kind} {}/{name}", pod.metadata.namespace) })
+            .then(|| Wait::Returning { owner: format!("{kind} {}/{name}", *pod.metadata.namespace) })
     }
 }
 

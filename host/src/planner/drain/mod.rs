@@ -193,7 +193,7 @@ fn yields_to_force(wait: &Wait) -> bool {
 
 fn stopping(pod: &Pod) -> Wait {
     if pod.is_finished() && !pod.metadata.finalizers.is_empty() {
-        Wait::Finalizer { pod: pod.name(), finalizers: pod.metadata.finalizers.clone() }
+        Wait::Finalizer { pod: pod.name(), finalizers: pod.metadata.finalizers.to_vec() }
     } else {
         Wait::Stopping { pod: pod.name() }
     }

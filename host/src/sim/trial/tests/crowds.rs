@@ -30,11 +30,12 @@ fn each_wave_of_a_large_pool_fills_the_window() {
 #[test]
 fn a_node_that_a_new_machine_has_taken_over_stays_awake_until_the_old_machine_is_gone() {
     let mut scenario = without_pods(6);
-    scenario.pool().max_surge = Some(Amount::Nodes(6));
+    (scenario.pool().max_surge, scenario.pool().canary) = (Some(Amount::Nodes(6)), Some(0));
     (scenario.groups[0].shutdown, scenario.deletes_nodes) = (seconds(400), false);
     scenario.pool().ready_timeout = seconds(1000);
     play(scenario, async |stage| {
         stage.run(Goal::Roll, Fate::Killed(seconds(300))).await;
+        assert_eq!(stage.machines("v1"), (0, 6));
         stage.sim.with(|world| {
             world.checker = None;
             (1..=6).for_each(|it| take_over(world, &format!("workers-{it}"), &format!("workers-{}", it + 6)));
@@ -42,6 +43,7 @@ fn a_node_that_a_new_machine_has_taken_over_stays_awake_until_the_old_machine_is
 
         stage.rolls().await;
 
-        assert_eq!(stage.sim.peek(|world| world.nodes.len()), 6);
+        let is_there = |number| stage.sim.peek(|world| world.node_named(&format!("workers-{number}")).is_some());
+        assert!((1..=6).all(is_there));
     });
 }
