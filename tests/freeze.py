@@ -1,4 +1,4 @@
-"""Usage: freeze.py RELEASE. Fills `frozen/RELEASE/`, which must hold a `rollout.yaml` alone."""
+"""Usage: freeze.py RELEASE. Fills `frozen/RELEASE/`, which has a `rollout.yaml` and no state."""
 
 import json
 import shutil
@@ -27,13 +27,14 @@ def freeze(release: Path, lab: Lab) -> None:
         run.until("a pod is evicted", lab.evicted)
         run.send(signal.SIGTERM)
         run.expect(4)
+        stage.run("pause", file).expect(0)
     finally:
         print(run.transcript())
     (release / "state.json").write_text(json.dumps(stage.capture(), indent=1) + "\n")
 
 
 def main(release: Path) -> None:
-    if [it.name for it in release.glob("*")] != ["rollout.yaml"]:
+    if not (release / "rollout.yaml").exists() or (release / "state.json").exists():
         raise SystemExit(__doc__)
     with (
         TemporaryDirectory() as folder,

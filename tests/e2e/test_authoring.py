@@ -114,7 +114,9 @@ def test_inspect_prints_grants_that_can_be_pasted(desk):
 
 def test_inspect_goes_by_the_pool_and_blames_a_bad_config(desk):
     def actions(pool):
-        run = desk.run(f"plugin inspect aws --config '{{groups: [a]}}' --pool-spec '{pool}' -o json")
+        run = desk.run(
+            f"plugin inspect aws --config '{{groups: [a]}}' --pool-spec '{pool}' -o json"
+        )
         return json.loads(run.expect(0).stdout)["grants"]["aws/autoscaling"]["write"]
 
     assert "CreateAutoScalingGroup" not in actions("{maxSurge: 2}")

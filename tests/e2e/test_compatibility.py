@@ -8,7 +8,9 @@ import yaml
 
 from lab.frozen import FROZEN, SIZE, Stage
 
-each_release = pytest.mark.parametrize("release", sorted(FROZEN.iterdir()), ids=lambda it: it.name)
+RELEASES = sorted(state.parent for state in FROZEN.glob("*/state.json"))
+assert RELEASES
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda it: it.name)
 
 
 def thaw(lab, release):
@@ -26,6 +28,8 @@ def events(run):
 def test_its_rollout_is_finished_with_its_own_file_and_plugins(lab, release):
     stage = thaw(lab, release)
 
+    resumed = stage.run("resume", release / "rollout.yaml", "-o", "json").expect(0)
+    assert json.loads(resumed.stdout)["lifted"]
     run = stage.run("apply", release / "rollout.yaml", "--yes", "-o", "json").expect(0)
 
     lab.assert_rolled(launches=SIZE)

@@ -3,6 +3,7 @@
 import json
 import re
 from base64 import b64decode
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from lab.control_plane import STATE
@@ -13,6 +14,7 @@ from lab.scene import Lab
 
 FROZEN = Path(__file__).parents[1] / "frozen"
 SIZE = 3
+DATE = r"\d{4}-\d\d-\d\dT[\d:.]+Z"
 CONFIG_MAPS = f"/api/v1/{STATE}/configmaps"
 SECRETS = f"/api/v1/{STATE}/secrets"
 OURS = "?labelSelector=app.kubernetes.io/managed-by=noderoll"
@@ -72,14 +74,18 @@ class Stage:
             kube.create(SECRETS, secret)
 
     def _as_of_now(self, captured: Json) -> Json:
-        """With this world's identifiers, and its date for telling old nodes from the spare."""
+        """With this world's identifiers and dates."""
         renamed = dict(zip(captured["names"], self._names(), strict=True))
         longest_first = sorted(renamed, key=len, reverse=True)
         text = re.sub(
             "|".join(map(re.escape, longest_first)), lambda it: renamed[it[0]], json.dumps(captured)
         )
+        age = datetime.now(UTC) - max(map(datetime.fromisoformat, re.findall(DATE, text)))
+        text = re.sub(DATE, lambda it: _later(it[0], age), text)
         spare_joined = self._nodes()[SIZE]["metadata"]["creationTimestamp"]
-        return dict(json.loads(re.sub(r'(?<=joinedBefore\\":\\")[^\\]+', spare_joined, text)))
+        text, found = re.subn(rf'(?<=joinedBefore\\":\\"){DATE}', spare_joined, text)
+        assert found, "the record has no date for its old nodes"
+        return dict(json.loads(text))
 
     def _names(self) -> list[str]:
         """What differs from one world to the next."""
@@ -92,6 +98,10 @@ class Stage:
 
     def _nodes(self) -> list[Json]:
         return [self.lab.kube.get(f"{NODES}/{machine.node}") for machine in self.workers.machines()]
+
+
+def _later(date: str, span: timedelta) -> str:
+    return f"{datetime.fromisoformat(date) + span:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _marks(node: Json) -> Json:
