@@ -195,6 +195,7 @@ impl<'a> Pass<'a, '_> {
         let retirement = self.record.retiring.get(member.id());
         let is_forcing = self.rollout.forced.get(&self.target.name).is_some_and(|forced| !forced.done)
             && self.desk.at.intent.goal != Goal::Undo
+            && !self.target.is_returning
             && self.record.closing != Some(Ending::UpToDate);
         let is_updated = self.bears(member, Mark::Updated)
             || retirement.is_some_and(|it| it.stage == Stage::Restoring && it.update.is_some());

@@ -127,6 +127,7 @@ impl Checker {
                         || left.len() == 1
                         // The group may be that of an earlier swap, which is over and not to be undone.
                         || pool.may_skip_nodes
+                        || pool.is_returning
                         || self.groups[***group].has_new_template
                         || !self.left_out.is_empty()
                         || self.has_been_meddled_with(pool)
