@@ -19,6 +19,8 @@ pub struct GroupBook {
     pub shortfall: i64,
     pub recent_growth: i64,
     pub has_new_template: bool,
+    /// The cloud had replaced all its machines before its pool first started, so no rollout has it to undo.
+    pub was_ahead: Option<bool>,
     pub left_out: i64,
 }
 
@@ -44,7 +46,7 @@ pub struct NodeBook {
 impl GroupBook {
     pub fn new(group: &CloudGroup) -> Self {
         let (size, never) = (i64::from(group.size), Timestamp::UNIX_EPOCH);
-        let (excess, shortfall, recent_growth, has_new_template, left_out) = Default::default();
+        let (excess, shortfall, recent_growth, has_new_template, was_ahead, left_out) = Default::default();
         let (settings, smallest, largest, meddled_at, reconfigured_at) = (group.settings, size, size, never, never);
         Self {
             size,
@@ -57,6 +59,7 @@ impl GroupBook {
             shortfall,
             recent_growth,
             has_new_template,
+            was_ahead,
             left_out,
         }
     }

@@ -28,9 +28,20 @@ impl Checker {
         };
         for index in (0..self.pools.len()).filter(is_meant).collect_vec() {
             self.pools[index].is_returning = is_returning;
+            if matches!(event.what, Happening::Started { .. }) {
+                self.note_groups_ahead(world, index);
+            }
             if is_returning && matches!(event.what, Happening::Ended { .. }) {
                 self.check_return(world, index);
             }
+        }
+    }
+
+    fn note_groups_ahead(&mut self, world: &World, pool: usize) {
+        for index in self.pools[pool].groups.iter().copied().filter(|it| world.groups[*it].stamp.is_none()) {
+            let alive = world.members(index).filter(|(_, machine)| machine.is_alive());
+            let mut images = alive.map(|(_, machine)| &machine.image).chain([&world.groups[index].image]);
+            self.groups[index].was_ahead.get_or_insert(images.all(|image| image.name != FIRST_IMAGE));
         }
     }
 
@@ -40,6 +51,7 @@ impl Checker {
         if groups.iter().any(|group| self.groups[*group].has_new_template || self.groups[*group].left_out > 0) {
             return;
         }
+        let groups = groups.into_iter().filter(|it| self.groups[*it].was_ahead != Some(true)).collect_vec();
         let machines = groups.iter().flat_map(|group| world.members(*group)).filter(|(_, machine)| machine.is_alive());
         let launching = groups.iter().map(|group| &world.groups[*group]).filter(|group| group.size > 0);
         let images = machines.map(|(_, machine)| &machine.image).chain(launching.map(|group| &group.image));
