@@ -16,6 +16,10 @@ use crate::{
     spec::Pool,
 };
 
+/// Clouds list instances by pages, each of which is a request.
+const PAGE: usize = 100;
+const TIME_FOR_A_PAGE: Duration = Duration::from_millis(40);
+
 /// For each setting that a hold changed: what it was, and each value that it may have been given since.
 type Undo = BTreeMap<usize, (u32, BTreeSet<u32>)>;
 
@@ -102,7 +106,12 @@ impl NativeProvider {
 impl Provider for NativeProvider {
     async fn list_groups(&self) -> PluginResult<Inventory> {
         let provider = self.clone();
-        self.link.invoke(Call::Read, move |world| Ok(provider.list(world))).await
+        let inventory = self.link.invoke(Call::Read, move |world| Ok(provider.list(world))).await?;
+        let instances: usize = inventory.groups.iter().map(|group| group.instances.len()).sum();
+        if instances > PAGE {
+            tokio::time::sleep(TIME_FOR_A_PAGE * (instances / PAGE) as u32).await;
+        }
+        Ok(inventory)
     }
 
     async fn preflight(&self) -> PluginResult<Vec<Finding>> {
