@@ -2,7 +2,7 @@
 
 use super::{Course, Pass, Tally};
 use crate::{
-    model::{Ending, Failure, Happening, HookPoint, Notice, PoolResult, Step, Wait},
+    model::{Cohort, Ending, Failure, Happening, HookPoint, Notice, PoolResult, Step, Wait},
     planner::{
         Goal,
         desk::timed_out,
@@ -54,6 +54,10 @@ impl Pass<'_, '_> {
             self.own_up(instance.to_owned(), failure);
         }
         self.record.closing = Some(self.ending());
+        if self.record.closing == Some(Ending::UpToDate) {
+            // The marks that tell which nodes `--force` has updated are about to come off.
+            self.rollout.forced.get_mut(&self.target.name).into_iter().for_each(|it| it.cohort = Cohort::default());
+        }
         self.record.bounding = self.order_bounds();
     }
 

@@ -111,6 +111,23 @@ fn force_updates_each_current_node_once_however_often_it_is_stopped() {
 }
 
 #[test]
+fn force_updates_a_node_once_at_whichever_write_it_is_killed() {
+    for write in 1.. {
+        let mut was_killed = false;
+        play(Scenario { force: true, ..in_place(1).up_to_date() }, async |stage| {
+            was_killed = stage.run(Goal::Roll, Fate::KilledAtWrite(write)).await == Outcome::Killed;
+
+            stage.rolls().await;
+
+            assert_eq!(stage.count("machine updated"), 1, "killed at write {write}");
+        });
+        if !was_killed {
+            return assert!(write > 10);
+        }
+    }
+}
+
+#[test]
 fn pods_that_come_while_no_runner_watches_are_moved_before_the_update_goes_on() {
     for write in 8..30 {
         play(in_place(2), async |stage| {
