@@ -11,6 +11,8 @@ use crate::model::{Bookmark, GroupId, InstanceId, News, Timestamp};
 
 /// Crowds are formed anew once the decisions since have together been through the pool this many times.
 const PASSES_UNTIL_RENEWAL: usize = 50;
+/// Those that news has woken are looked at this often, to see whether they may sleep again.
+const DECISIONS_UNTIL_BEDTIME: usize = 16;
 
 #[derive(Debug, Default)]
 pub struct Crowds {
@@ -24,6 +26,7 @@ pub struct Crowds {
     seats: Vec<Option<Seat>>,
     bookmark: Bookmark,
     looks_left: usize,
+    decisions: usize,
 }
 
 #[derive(Debug)]
@@ -69,24 +72,34 @@ impl Crowds {
     /// The members are in line, and so many of them stay awake.
     pub fn gather(&mut self, likeness: Likeness, members: &[&Member<'_>], awake: usize) {
         let Some(watched @ [witness, .., stand_in]) = members.get(awake - 1..) else { return };
-        for (member, entry) in watched.iter().filter_map(|member| Some((member, member.entry?))) {
-            for name in [member.id(), member.name(), &entry.node.metadata.uid] {
-                self.watched.entry(name.to_owned()).or_default().push(self.seats.len());
-            }
-            self.seats.push(Some(Seat {
-                instance: member.id().to_owned(),
-                node: member.name().to_owned(),
-                crowd: self.all.len(),
-            }));
-            self.awake.remove(member.id());
-        }
+        watched.iter().for_each(|member| self.seat(member, self.all.len()));
         let (witness, stand_in) = (witness.id().to_owned(), stand_in.id().to_owned());
         self.all.push(Crowd { likeness, witness, stand_in, sleepers: watched.len() as u32 - 1 });
+    }
+
+    pub fn is_bedtime(&self) -> bool {
+        self.decisions.is_multiple_of(DECISIONS_UNTIL_BEDTIME)
+    }
+
+    /// One more sleeper for the crowd at that position.
+    pub fn admit(&mut self, member: &Member<'_>, crowd: usize) {
+        self.seat(member, crowd);
+        self.all[crowd].sleepers += 1;
+    }
+
+    fn seat(&mut self, member: &Member<'_>, crowd: usize) {
+        let uid = member.entry.map(|entry| entry.node.metadata.uid.as_str());
+        for name in [member.id(), member.name()].into_iter().chain(uid) {
+            self.watched.entry(name.to_owned()).or_default().push(self.seats.len());
+        }
+        self.seats.push(Some(Seat { instance: member.id().to_owned(), node: member.name().to_owned(), crowd }));
+        self.awake.remove(member.id());
     }
 
     /// Wakes those that there is news of. Absent: the crowds no longer stand.
     pub fn caught_up(mut self, news: &News) -> Option<Self> {
         self.looks_left = self.looks_left.checked_sub(self.awake.len() + 1)?;
+        self.decisions += 1;
         for name in news.since(self.bookmark)? {
             self.awake.insert(name.clone());
             for Seat { instance, node, crowd } in

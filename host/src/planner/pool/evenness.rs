@@ -36,7 +36,7 @@ impl<'a, 'd> Pass<'a, 'd> {
         }
     }
 
-    /// The emptiest of those that are awake, among which is the newest.
+    /// The emptiest of those that are awake, as the newest are.
     fn crowded(&self) -> Option<&'d Member<'a>> {
         let (place, spread) = self.spreads().into_iter().find(|(_, spread)| is_worse(spread))?;
         let (fullest, _) = spread.into_iter().max_by_key(|(_, (_, now))| *now)?;

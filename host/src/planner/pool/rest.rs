@@ -10,7 +10,7 @@ use super::{
 use crate::{
     model::{Reply, Verb},
     planner::{
-        crowds::{Crowds, Likeness},
+        crowds::{Crowd, Crowds, Likeness},
         member::Member,
     },
     spec::Role,
@@ -23,7 +23,7 @@ impl<'a> Pass<'a, '_> {
         self.audit_census();
         let crowds = match self.desk.memory.crowds.take() {
             _ if self.needs_everyone() => None,
-            Some(crowds) => Some(crowds).filter(|crowds| self.still_stand(crowds)),
+            Some(crowds) => self.still_stand(&crowds).then(|| self.put_to_sleep(crowds)),
             None => Some(self.form_crowds()),
         };
         if crowds.is_none() && !self.target.stand_ins.is_empty() {
@@ -58,6 +58,27 @@ impl<'a> Pass<'a, '_> {
             members.sort_by_key(|member| (Reverse(age(member)), member.name()));
             let needed = self.needed_at_once(&likeness);
             crowds.gather(likeness, &members, needed + 1);
+        }
+        crowds
+    }
+
+    /// Otherwise a large pool, whose crowds last long, would have ever more members awake.
+    fn put_to_sleep(&self, mut crowds: Crowds) -> Crowds {
+        if !crowds.is_bedtime() {
+            return crowds;
+        }
+        let (spares, owner) = (self.spares(), self.owner());
+        for member in &self.target.members {
+            let likeness = crowds.awake.contains(member.id()).then(|| self.likeness(member, &owner, &spares)).flatten();
+            let is_behind = |crowd: &Crowd| {
+                member.outdated.is_none()
+                    || self.target.member(&crowd.witness).is_some_and(|it| it.name() < member.name())
+            };
+            if let Some(crowd) =
+                crowds.all.iter().position(|it| Some(&it.likeness) == likeness.as_ref() && is_behind(it))
+            {
+                crowds.admit(member, crowd);
+            }
         }
         crowds
     }
