@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from lab.gate import Gate
-from lab.kube import GONE, Informer, Json, Kube, is_ready, is_terminating, pod_path, uid
+from lab.kube import GONE, Informer, Json, Kube, is_ready, is_terminating, name, pod_path, uid
 from lab.kubelets import Kubelet, Kubelets, now
 from lab.waiting import Timers
 
@@ -61,7 +61,7 @@ class Containers:
     def _on_node(self, node: Json) -> None:
         # The node controller marks the pods of a NotReady node unready; recovery is ours.
         for pod in self._pods.all():
-            if uid(pod) in self._started and pod["spec"]["nodeName"] == node["metadata"]["name"]:
+            if pod["spec"].get("nodeName") == name(node) and uid(pod) in self._started:
                 self._restore(pod)
 
     def _on_pod(self, pod: Json) -> None:
