@@ -40,7 +40,6 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Simulation { nodes } => {
             let cost = cost_of_rolling(nodes)?.context("the rollout did not finish")?;
             json!({
-                "seconds": cost.time.as_secs_f64(),
                 "simulatedSeconds": cost.simulated_time.as_secs(),
                 "longestRecord": cost.longest_record,
             })

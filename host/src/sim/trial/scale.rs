@@ -1,6 +1,6 @@
 //! A large rollout in which nothing goes wrong, to measure what a run costs.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Fate, Outcome, Scenario, Stage};
 use crate::{
@@ -16,8 +16,6 @@ const REPLICAS: u32 = 100;
 const APPS_IN_A_NAMESPACE: u32 = 5;
 
 pub struct Cost {
-    /// The runner and the world share one thread, which never waits.
-    pub time: Duration,
     pub simulated_time: Duration,
     pub longest_record: usize,
 }
@@ -33,14 +31,13 @@ pub fn cost_of_rolling(nodes: u32) -> Result<Option<Cost>, RunError> {
     }));
     Stage::play(scenario, None, async |stage| {
         stage.sim.with(|world| world.checker = None);
-        let began = (Instant::now(), tokio::time::Instant::now());
+        let began = tokio::time::Instant::now();
         let mut runner = stage.runner(Goal::Roll, &Link::new(&stage.sim)).await;
         let vacancy = runner.await_vacancy(|_| {}).await?;
         runner.survey(true).await?;
         let outcome = stage.carry_out(runner, vacancy, Fate::Unharmed).await?;
         Ok((outcome == Outcome::Done).then(|| Cost {
-            time: began.0.elapsed(),
-            simulated_time: began.1.elapsed(),
+            simulated_time: began.elapsed(),
             longest_record: stage.sim.peek(|world| world.longest_record),
         }))
     })
