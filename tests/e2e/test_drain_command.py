@@ -1,6 +1,5 @@
 """`noderoll drain` beside the real kubectl: each gets a node of its own, with the same pods."""
 
-import json
 from dataclasses import dataclass
 
 import pytest
@@ -248,5 +247,5 @@ def test_a_drain_whose_node_is_uncordoned_fails_and_its_events_say_so(lab):
 
     lab.kubectl("uncordon", machine.node)
 
-    events = [json.loads(line)["event"] for line in run.expect(1).stdout.splitlines()]
+    events = [it["event"] for it in run.expect(1).events]
     assert [it for it in events if it != "waiting"] == ["cordoned", "evicted", "failed", "exited"]

@@ -1,7 +1,5 @@
 """Replacing the nodes of a pool when nothing goes wrong."""
 
-import json
-
 import pytest
 
 from lab.kubelets import CONTROL_PLANE_ROLE
@@ -64,7 +62,7 @@ def test_every_line_of_json_output_is_an_event(lab):
 
     run = lab.apply(lab.rollout(pool("workers")), "-o", "json").expect(0)
 
-    events = [json.loads(line) for line in run.stdout.splitlines()]
+    events = run.events
     assert len(events) > 1
     assert all(isinstance(event, dict) for event in events)
     assert old.node in run.stdout

@@ -72,7 +72,7 @@ def test_a_finished_swap_is_rolled_back_and_its_targets_are_kept_in_a_secret(lab
     assert images(lab) == [old]
     assert len(lab.account.live_groups()) == 1
     assert lab.witness.harm() == []
-    events = [json.loads(line) for line in run.stdout.splitlines()]
+    events = run.events
     assert [it["result"] for it in events if it["event"] == "ended"] == ["rolled-back"]
     assert list(lab.kube.get(f"/api/v1/{STATE}/secrets/noderoll-lab")["data"]) == ["targets.json"]
     readable = json.dumps([events, lab.kube.items(f"/api/v1/{STATE}/configmaps")])

@@ -1,11 +1,13 @@
 """One run of the noderoll binary, or of a program that it is compared with."""
 
+import json
 import os
 import shlex
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from lab.kube import Json
 from lab.process import spawn
 from lab.waiting import wait_for
 
@@ -33,6 +35,11 @@ class Run:
     @property
     def stdout(self) -> str:
         return self._stdout.read_text()
+
+    @property
+    def events(self) -> list[Json]:
+        """What it has printed under `-o json`, a line each."""
+        return [json.loads(line) for line in self.stdout.splitlines()]
 
     @property
     def stderr(self) -> str:

@@ -306,6 +306,11 @@ impl Cohort {
     }
 }
 
+/// The pool that `perGroup` makes of one group.
+pub fn split_name(declared: &str, group: &str) -> PoolName {
+    format!("{declared}/{group}")
+}
+
 /// The pool of the file that a pool was made from.
 pub fn declared_name(pool: &str) -> &str {
     pool.split_once('/').map_or(pool, |(declared, _)| declared)

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     model::{
         ClusterView, Cohort, Group, GroupId, Instance, Leg, Listing, NodeEntry, PoolName, Record, Stage, declared_name,
+        split_name,
     },
     spec::{Pool, Role, Strategy},
 };
@@ -114,7 +115,7 @@ fn split<'a>(
     if !spec.per_group || listing.is_none() {
         return vec![(spec.name.clone(), groups().collect())];
     }
-    let name_of = |group: &Group| format!("{}/{}", spec.name, group.id);
+    let name_of = |group: &Group| split_name(&spec.name, &group.id);
     // A group that is no longer listed may still have things to undo, or a result to report.
     let returning = record.ways_back.iter().filter(|(_, way)| way.leg == Leg::Returning).map(|(name, _)| name);
     let known = record.pools.keys().chain(memory.pools.keys()).chain(returning);
@@ -125,10 +126,14 @@ fn split<'a>(
 }
 
 impl<'a> Target<'a> {
+    /// Those that `--force` has to roll. Absent: it is not under way, or a rollback has ended it.
+    pub fn forced<'r>(&self, record: &'r Record) -> Option<&'r Cohort> {
+        record.forced.get(&self.name).filter(|forced| !forced.done && !self.is_returning).map(|forced| &forced.cohort)
+    }
+
     fn enrol(&mut self, at: Situation<'a>, record: &Record, memory: &Memory) {
         let veterans = record.pools.get(&self.name).map(|pool| &pool.veterans);
-        let forced = record.forced.get(&self.name).filter(|forced| !forced.done && !self.is_returning);
-        let forced = forced.map(|forced| &forced.cohort);
+        let forced = self.forced(record);
         let unfit = record.ways_back.get(&self.name).filter(|_| self.is_returning).map(|way| &way.unfit);
         let evening = record.pools.get(&self.name).and_then(|pool| pool.evening.as_ref());
         let adopted_at = memory.pools.get(&self.name).and_then(|pool| pool.adopted_at);

@@ -193,9 +193,8 @@ impl<'a> Pass<'a, '_> {
     /// Absent: the Node is about to go, so its marks no longer matter.
     pub(super) fn wanted(&self, member: &Member<'_>, spares: &[&str]) -> Option<Vec<Mark>> {
         let retirement = self.record.retiring.get(member.id());
-        let is_forcing = self.rollout.forced.get(&self.target.name).is_some_and(|forced| !forced.done)
+        let is_forcing = self.target.forced(self.rollout).is_some()
             && self.desk.at.intent.goal != Goal::Undo
-            && !self.target.is_returning
             && self.record.closing != Some(Ending::UpToDate);
         let is_updated = self.bears(member, Mark::Updated)
             || retirement.is_some_and(|it| it.stage == Stage::Restoring && it.update.is_some());

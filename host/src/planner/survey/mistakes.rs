@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::{
-    model::{Record, declared_name},
+    model::{Record, declared_name, split_name},
     planner::{Situation, overlap, pool::OWNER, roster::Target},
     spec::did_you_mean,
 };
@@ -29,7 +29,7 @@ fn unknown_pool(at: Situation<'_>, targets: &[Target<'_>], is_listed: bool) -> O
     let split =
         at.rollout.spec.pools.iter().enumerate().filter(|(_, pool)| pool.per_group).flat_map(|(index, pool)| {
             let groups = at.seen.listings.get(&index).into_iter().flat_map(|listing| &listing.groups);
-            groups.map(|group| format!("{}/{}", pool.name, group.id))
+            groups.map(|group| split_name(&pool.name, &group.id))
         });
     let split = split.collect_vec();
     let known =

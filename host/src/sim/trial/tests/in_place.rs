@@ -112,19 +112,13 @@ fn force_updates_each_current_node_once_however_often_it_is_stopped() {
 
 #[test]
 fn force_updates_a_node_once_at_whichever_write_it_is_killed() {
-    for write in 1.. {
-        let mut was_killed = false;
-        play(Scenario { force: true, ..in_place(1).up_to_date() }, async |stage| {
-            was_killed = stage.run(Goal::Roll, Fate::KilledAtWrite(write)).await == Outcome::Killed;
+    let scenario = Scenario { force: true, ..in_place(1).up_to_date() };
 
-            stage.rolls().await;
+    let writes = kill_at_each_write(&scenario, |stage, write| {
+        assert_eq!(stage.count("machine updated"), 1, "killed at write {write}");
+    });
 
-            assert_eq!(stage.count("machine updated"), 1, "killed at write {write}");
-        });
-        if !was_killed {
-            return assert!(write > 10);
-        }
-    }
+    assert!(writes > 10);
 }
 
 #[test]

@@ -39,6 +39,20 @@ fn play(scenario: Scenario, script: impl AsyncFnOnce(&mut Stage)) {
     });
 }
 
+/// Kills a run at each write in turn, and checks what a rerun ends with. Answers with the first write never reached.
+fn kill_at_each_write(scenario: &Scenario, check: impl Fn(&Stage, u32)) -> u32 {
+    let is_killed_at = |write: u32| {
+        let mut was_killed = false;
+        play(scenario.clone(), async |stage| {
+            was_killed = stage.run(Goal::Roll, Fate::KilledAtWrite(write)).await == Outcome::Killed;
+            stage.rolls().await;
+            check(stage, write);
+        });
+        was_killed
+    };
+    (1..).find(|write| !is_killed_at(*write)).unwrap()
+}
+
 fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }

@@ -10,19 +10,12 @@ use crate::{
 fn killed_at_any_write_a_rerun_ends_where_an_unbroken_run_would() {
     let mut scenario = Scenario::plain(2);
     (scenario.groups[0].boot, scenario.pool().settle) = (seconds(2), seconds(0));
-    for write in 1.. {
-        let mut was_killed = false;
-        play(scenario.clone(), async |stage| {
-            was_killed = stage.run(Goal::Roll, Fate::KilledAtWrite(write)).await == Outcome::Killed;
 
-            stage.rolls().await;
+    let writes = kill_at_each_write(&scenario, |stage, write| {
+        assert_eq!(stage.machines("v2"), (2, 2), "killed at write {write}");
+    });
 
-            assert_eq!(stage.machines("v2"), (2, 2), "killed at write {write}");
-        });
-        if !was_killed {
-            return assert!(write > 50);
-        }
-    }
+    assert!(writes > 50);
 }
 
 #[test]
