@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from lab.aws.faults import Fault
 from lab.kube import NODES
 from lab.rollout import pool
 from lab.unruly import Unruly, unruly_pool
+from lab.waiting import wait_for
 
 MOST = 2**32 - 1
 # With no spare to wait for, a node that is believed to be outdated is cordoned at once.
@@ -37,6 +39,18 @@ def cordons(lab):
     """Even those that were undone."""
     patches = [it for it in lab.cluster.audit.requests() if it.resource == "nodes" and it.is_write]
     return [it.name for it in patches if (it.body or {}).get("spec", {}).get("unschedulable")]
+
+
+class ListedLast(Fault):
+    """Under the Lease, AWS answers only once the rogue pool has acted or says that it waits."""
+
+    def __init__(self, lab):
+        self.lab = lab
+
+    def before(self, call):
+        lab = self.lab
+        if lab.lease_holder():
+            wait_for("its move", lambda: cordons(lab) or "rogue: waiting" in lab.runs[-1].stderr)
 
 
 def test_a_listing_that_can_be_true_is_acted_on(lab, unruly):
@@ -94,6 +108,7 @@ def test_it_cannot_claim_the_node_of_another_pool_once_the_plan_is_made(lab, unr
     unruly.endpoints["cloud"] = {"url": cloud.url}
     unruly.settings["grants"] = {"cloud": {"read": ["GET /"]}}
     config = {"groups": {"endpoint": "cloud", "method": "GET", "path": "/"}}
+    lab.aws.inject(ListedLast(lab))
 
     run = apply(unruly, config, pool("workers"))
 

@@ -4,7 +4,7 @@
 
 use super::{Goal, Memory, Situation, member::Member, overlap::Overlap, roster::Target};
 use crate::{
-    model::{Ending, Failure, PoolRecord, Record, Step, Wait},
+    model::{Ending, Failure, PoolRecord, Record, Step, Verb, Wait},
     spec::{Pool, Role},
 };
 
@@ -22,6 +22,8 @@ pub struct Turn {
     pub others_move: bool,
     /// One of its nodes is listed twice.
     pub dispute: Option<Failure>,
+    /// Another pool's provider has not answered once, and may yet list one of its nodes.
+    pub awaits_listings: bool,
 }
 
 pub fn of(
@@ -108,6 +110,9 @@ pub fn of(
             .any(|pool| !pool.is_to_be_emptied() && pool.counted().any(Member::is_ready)),
         others_move: others().filter(is_open).filter_map(|it| record.pools.get(&it.name)).any(is_at_work),
         dispute: overlap.map(|it| Failure::new(Step::List, it.to_string()).remedy(it.remedy())),
+        awaits_listings: others()
+            .filter(|it| it.listing.is_none() && memory.ending(&it.name).is_none())
+            .any(|it| at.seen.attempts.get(&it.spec.name, Verb::List).last.is_none()),
     }
 }
 

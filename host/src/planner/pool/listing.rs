@@ -33,9 +33,10 @@ impl Pass<'_, '_> {
 
     /// A node that has just changed pools is in both listings for as long as one lags. Meanwhile nothing is done.
     pub(super) fn is_undisputed(&mut self, listing: &Listing) -> bool {
-        let Some(failure) = self.turn.dispute.clone() else { return true };
-        if self.has_lasted(Timer::Dispute, "", listing) {
-            self.halt(Halted::Everything, failure);
+        match self.turn.dispute.clone() {
+            None if !self.turn.awaits_listings => return true,
+            Some(failure) if self.has_lasted(Timer::Dispute, "", listing) => self.halt(Halted::Everything, failure),
+            _ => {}
         }
         self.wait(Wait::Listing);
         false
