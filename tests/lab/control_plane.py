@@ -121,6 +121,8 @@ class ControlPlane:
             for item in self.kube.items(path):
                 if name(item).startswith("noderoll"):
                     self.kube.delete(f"{path}/{name(item)}")
+        # With thousands of pods, the first sweep alone outlasts a wait's patience.
+        self._sweep()
         wait_for("an empty cluster", self._sweep)
         self.audit.forget()
 
