@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
+use noderoll_sdk::kube::Condition;
 use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::{Finding, Pool, Strategy};
 
 use crate::config::deletes_groups;
-use crate::objects::{Condition, Kind, Machine, Scalable, key};
+use crate::objects::{Kind, Machine, Scalable, key};
 use crate::settings::Changes;
 use crate::tree::Tree;
 

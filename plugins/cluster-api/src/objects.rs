@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
-use noderoll_sdk::kube::Owner;
+use noderoll_sdk::kube::{Condition, Owner};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -181,24 +181,6 @@ pub struct Status {
 impl Status {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.kind == kind)
-    }
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Condition {
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub status: String,
-    pub reason: Option<String>,
-    pub message: Option<String>,
-    pub last_transition_time: Option<Timestamp>,
-    pub observed_generation: Option<u64>,
-}
-
-impl Condition {
-    pub fn is_true(&self) -> bool {
-        self.status == "True"
     }
 }
 

@@ -136,6 +136,8 @@ pub struct Condition {
     pub message: Option<String>,
     /// When the status last changed.
     pub last_transition_time: Option<Timestamp>,
+    /// The object's generation that it speaks of, where its controller says so.
+    pub observed_generation: Option<u64>,
 }
 
 impl Condition {
