@@ -226,7 +226,7 @@ impl<'a> Pass<'a, '_> {
             return Ok(false);
         }
         let is_admitted = !self.is_in_use(spare) || self.first_admitted(&[spare])?.is_some();
-        let may_start = is_admitted && self.is_fresh(listing) && self.can_spare(spare);
+        let may_start = is_admitted && self.may_start_now(spare, listing);
         if may_start {
             if is_shrinking {
                 self.enter_zone_of(spare);

@@ -16,8 +16,7 @@ impl<'a, 'd> Pass<'a, 'd> {
     pub(super) fn start_retirements(&mut self, listing: &Listing) -> Result<(), Failure> {
         while matches!(self.course(), Course::Roll | Course::WindDown)
             && let Some(member) = self.next_in_line()?
-            && self.is_fresh(listing)
-            && self.can_spare(member)
+            && self.may_start_now(member, listing)
         {
             self.enter_zone_of(member);
             self.retire(member, Purpose::Outdated);
@@ -38,13 +37,21 @@ impl<'a, 'd> Pass<'a, 'd> {
             let failed = target.outdated().filter(|it| (it.is_unfit || !it.is_ready()) && self.is_queued(it));
             let free = failed.filter(|it| self.blocked(it).or_else(|| self.unwell_peers(Some(it))).is_none());
             match self.first_admitted(&free.collect_vec())? {
-                Some(member) if self.is_fresh(listing) && self.can_spare(member) => {
-                    self.retire(member, Purpose::Outdated)
-                }
+                Some(member) if self.may_start_now(member, listing) => self.retire(member, Purpose::Outdated),
                 _ => break,
             }
         }
         Ok(())
+    }
+
+    /// The last checks on a node that has been chosen.
+    pub(super) fn may_start_now(&mut self, member: &Member<'_>, listing: &Listing) -> bool {
+        // A cordon from an earlier retirement may be lifted already, with the watch yet to show it.
+        if self.bears(member, Mark::Retiring) {
+            self.wait(Wait::Mark { node: member.name().to_owned() });
+            return false;
+        }
+        self.is_fresh(listing) && self.can_spare(member)
     }
 
     fn next_in_line(&mut self) -> Result<Option<&'d Member<'a>>, Failure> {

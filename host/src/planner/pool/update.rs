@@ -34,6 +34,7 @@ impl<'a> Pass<'a, '_> {
         let boot_id = member.boot_id().to_owned();
         retirement.update = Some(Update { operation: self.new_operation(), boot_id, is_void: false });
         retirement.stage = Stage::Updating;
+        self.desk.memory.revivals.remove(member.id());
         self.desk.tell(Some(member.name()), Happening::Drained);
         Some((Step::Update, Vec::new()))
     }
@@ -209,11 +210,14 @@ impl<'a> Pass<'a, '_> {
     fn is_revived(&mut self, member: &Member<'_>, retirement: &Retirement) -> Result<bool, Failure> {
         let Some((entry, update)) = member.entry.zip(retirement.update.as_ref()) else { return Ok(false) };
         let attempt = self.desk.attempt(member.id(), Verb::ReadHeartbeat);
-        let heartbeat = if let Some(Reply::Heartbeat(time)) = attempt.reply() { Some(*time) } else { None };
+        let updated = self.desk.attempt(member.id(), Verb::Update).last.as_ref().map(|last| last.finished);
+        let reply = attempt.reply().filter(|_| attempt.last.as_ref().map(|last| last.started) > updated);
+        let heartbeat = if let Some(Reply::Heartbeat(time)) = reply { Some(*time) } else { None };
         let (touched, now) = (self.desk.at.seen.cluster.touched(member.name()), self.desk.at.now);
         let revival = match (self.desk.memory.revivals.get(member.id()).copied(), heartbeat) {
             (Some(Revival::Seen(_)), _) => return Ok(true),
-            _ if entry.node.status.node_info.boot_id != update.boot_id => {
+            // After an earlier update, a new boot ID may be late news of that one.
+            _ if !retirement.is_suspect && entry.node.status.node_info.boot_id != update.boot_id => {
                 Some(Revival::Seen(Moment { time: now, ..touched }))
             }
             (Some(Revival::Awaited(first)), Some(latest @ Some(_))) if latest != first => {
