@@ -122,7 +122,6 @@ impl Listing {
         }
         self.outgrown.retain(|(past, _)| match past {
             Past::Size(group, _) => !lost_one.contains(group),
-            Past::Unlisted(id) => is_alive_in(groups, id),
             Past::GroupUnlisted(id) => groups.iter().any(|group| group.id == *id),
             _ => true,
         });
