@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs a release binary with its completions, manual pages and licence, and writes the archive's checksum.
+# Packs a release binary with its completions, manual pages and licences, and writes the archive's checksum.
 set -euo pipefail
 
 usage="usage: dist.sh BINARY FOLDER"
@@ -12,6 +12,7 @@ rm -rf "$out"
 install -D "$binary" "$stage/bin/noderoll"
 ln -s noderoll "$stage/bin/kubectl-noderoll"
 install -D -m 644 "$(dirname "$0")/../LICENSE" "$stage/share/doc/noderoll/LICENSE"
+"$(dirname "$0")/notices.sh" >"$stage/share/doc/noderoll/THIRD-PARTY-NOTICES"
 "$binary" man "$stage/share/man/man1"
 
 complete_for() {
