@@ -2,6 +2,8 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use clap::builder::NonEmptyStringValueParser;
+
 use super::{
     exit::{Code, Exit},
     terminal::{self, Format},
@@ -43,6 +45,7 @@ pub struct Place {
     /// Where the rollout's record and Lease are kept; every run of a rollout must use the same
     /// [default: noderoll-state]
     #[arg(long, value_name = "NAMESPACE", env = "NODEROLL_STATE_NAMESPACE", help_heading = "Cluster")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     state_namespace: Option<String>,
 }
 
@@ -88,9 +91,9 @@ impl Place {
         Ok(file)
     }
 
-    /// It looks for a `Rollout` resource of the file's name. Whoever may not read that is taken to have none.
+    /// It looks for a `Rollout` resource of the file's name.
     async fn locate(&self, kube: Kube, file: &File) -> Result<(Kube, Option<Operated>), Exit> {
-        let operated = kube.operated(&file.rollout.metadata.name).await.ok();
+        let operated = kube.operated(&file.rollout.metadata.name).await?;
         let theirs = operated.as_ref().and_then(|it| it.status.state_namespace.as_deref());
         let ours = self.state_namespace.as_deref().unwrap_or(STATE_NAMESPACE);
         if let Some(theirs) = theirs.filter(|theirs| *theirs != ours && self.state_namespace.is_none()) {

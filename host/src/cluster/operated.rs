@@ -8,6 +8,7 @@ use super::{
     api::{Call, segment},
 };
 use crate::{
+    model::Refusal,
     runner::ClusterResult,
     spec::{Pool, Rollout},
 };
@@ -27,8 +28,12 @@ pub struct Whereabouts {
 }
 
 impl Kube {
-    pub async fn operated(&self, rollout: &str) -> ClusterResult<Operated> {
-        self.api.call(Call::get(format!("/apis/noderoll.dev/v1/rollouts/{}", segment(rollout)?))).await
+    /// A cluster without the resource's definition has none, and so has one that keeps it from this user.
+    pub async fn operated(&self, rollout: &str) -> ClusterResult<Option<Operated>> {
+        match self.api.call(Call::get(format!("/apis/noderoll.dev/v1/rollouts/{}", segment(rollout)?))).await {
+            Err(error) if matches!(error.kind, Refusal::NotFound | Refusal::Invalid | Refusal::Forbidden) => Ok(None),
+            found => found.map(Some),
+        }
     }
 }
 

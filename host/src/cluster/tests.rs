@@ -115,3 +115,15 @@ fn a_servers_words_stay_text_and_its_pause_is_kept() {
 
     assert_eq!((error.message.as_str(), error.retry_after), ("slow\u{fffd}[2J down", Some(Duration::from_secs(3))));
 }
+
+#[tokio::test]
+async fn a_failure_to_read_the_resource_does_not_mean_that_there_is_no_operator() {
+    let kube = serving(|path, _| (path.rsplit('/').next().unwrap().parse().unwrap(), String::new())).await;
+
+    for status in ["403", "404"] {
+        assert!(kube.operated(status).await.unwrap().is_none(), "{status}");
+    }
+    for status in ["429", "500", "503"] {
+        assert!(kube.operated(status).await.is_err(), "{status}");
+    }
+}
