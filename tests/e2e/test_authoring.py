@@ -123,6 +123,7 @@ def test_inspect_goes_by_the_pool_and_blames_a_bad_config(desk):
     swap = "{strategy: swap, target: {launchTemplate: {name: a, version: 2}}}"
     assert "CreateAutoScalingGroup" in actions(swap)
     assert desk.run("plugin inspect sim --config '{groups: 1}'").expect(2).says("config.groups")
+    assert desk.run("plugin inspect awz").expect(2).says("did you mean `aws`?")
 
 
 NODE = {"kind": "Node", "metadata": {"name": "a"}}

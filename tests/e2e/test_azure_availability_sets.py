@@ -80,7 +80,7 @@ def test_abort_after_a_kill_clears_away_a_vm_that_is_still_being_created(lab, az
     azure.kill_at(creation, lab.apply(file))
 
     run = lab.start("abort", "-f", file, "--yes")
-    run.until_it_says("resumed")
+    run.until_it_says("continued")
     creation.resume()
     run.expect(0)
 

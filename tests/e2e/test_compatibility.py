@@ -29,7 +29,7 @@ def test_its_rollout_is_finished_with_its_own_file_and_plugins(lab, release):
     run = stage.run("apply", release / "rollout.yaml", "--yes", "-o", "json").expect(0)
 
     lab.assert_rolled(launches=SIZE)
-    assert "resumed" in {event["event"] for event in run.events}
+    assert "continued" in {event["event"] for event in run.events}
     used = {it["role"]: it["digest"] for it in run.events[0]["plan"]["plugins"]}
     frozen = {
         f"sha256:{hashlib.sha256(it.read_bytes()).hexdigest()}" for it in release.glob("*.wasm")

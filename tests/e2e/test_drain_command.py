@@ -159,6 +159,14 @@ def test_a_dry_run_lists_the_pods_and_changes_nothing(lab, pair):
     assert lab.pod_log.steps() == []
 
 
+def test_a_node_that_is_named_twice_is_drained_once(lab, pair):
+    first, second = (side.node for side in pair.sides)
+
+    run = lab.start("drain", first, second, first, "--dry-run", "-o", "json").expect(0)
+
+    assert [it["node"] for it in run.events if it["event"] == "would-drain"] == [first, second]
+
+
 def test_a_dry_run_on_the_server_fails_where_a_budget_would_refuse(lab, pair):
     for side in pair.sides:
         side.stateful_set("pinned")

@@ -29,4 +29,4 @@ def test_each_command_has_a_manual_page(desk):
     pages = {page.stem: page.read_text() for page in (desk.folder / "pages/man1").iterdir()}
     assert {f"noderoll-{it}" for it in commands if it != "help"} < pages.keys()
     assert r"max\-duration" in pages["noderoll-apply"]
-    assert "noderoll-plugin-new" in pages
+    assert desk.run("--version").stdout.strip() in pages["noderoll-plugin-new"]

@@ -53,7 +53,7 @@ def test_the_leader_is_killed_in_a_drain_and_the_other_replica_finishes(lab):
     lab.assert_rolled(launches=3)
     assert lab.witness.machines("cordoned")[-1] == own
     assert [it for it in lab.cluster.audit.requests() if it.status == 403] == []
-    assert "resumed" in {line.get("event") for line in standby.log()}
+    assert "continued" in {line.get("event") for line in standby.log()}
     [counts] = operator.status()["pools"]
     assert (counts["phase"], counts["current"], counts["outdated"]) == ("up-to-date", 3, 0)
     metrics = standby.metrics().splitlines()

@@ -54,7 +54,7 @@ def test_a_live_runner_gives_way_to_a_changed_file_and_to_an_abort(lab):
     file = lab.rollout(pool("workers", target=workers.publish()))
     second = steer(lab, "apply", file, "--yes")
     assert first.expect(3).says("has taken the rollout over with a changed file")
-    second.until_it_says("resumed, with 3 of 2 outdated")
+    second.until_it_says("continued, with 3 of 2 outdated")
 
     abort = lab.start("abort", "-f", file, "--yes")
     assert second.expect(3).says("has taken the rollout over to abort it")

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     assembly::Wiring,
-    egress::Egress,
+    egress::{Egress, nowhere},
     model::{PluginRole, Timestamp},
     planner::Intent,
     runner::{Clock, Fence, Helm},
@@ -54,6 +54,10 @@ pub async fn run(args: Args) -> Result<(), Exit> {
 }
 
 async fn play(args: &Args, sim: &Sim, helm: &mut Option<Helm>) -> Result<(), Exit> {
+    if args.output == Format::Json && args.report.as_ref().is_some_and(|path| path.as_os_str() == "-") {
+        let exit = Exit::new(Code::BadInput, "the report and the JSON cannot both go to standard output");
+        return Err(exit.advise("name a file for --report"));
+    }
     let (course, file) = (Course { is_confirmed: true, ..Course::default() }, read(args)?);
     if file.rollout.spec.pools.iter().flat_map(|pool| &pool.steps).any(|step| step.approval) {
         let exit = Exit::new(Code::BadInput, "a step waits for approval, and `noderoll resume` cannot reach the demo");
@@ -100,7 +104,10 @@ fn introduce(args: &Args) {
 
 async fn wire(file: &File, sim: &Sim) -> Result<(Wiring, Arc<Link>), Exit> {
     let (link, fence) = (Arc::new(Link::new(sim)), Fence::closed(sim.clock));
-    let egress = Egress::new(&file.rollout.spec.endpoints, fence).with_transport(PRACTICE_CLOUD, link.clone());
+    let (endpoints, cut_off) =
+        (&file.rollout.spec.endpoints, |it: Egress, name: &String| it.with_transport(name, nowhere()));
+    let egress =
+        endpoints.keys().fold(Egress::new(endpoints, fence), cut_off).with_transport(PRACTICE_CLOUD, link.clone());
     let wiring = setup::wire(file, egress, sim.clock).await?;
     // A real cloud would lose real machines for what is done to these nodes.
     if let Some((access, endpoint)) = wiring.bound.real_endpoints().next() {

@@ -84,7 +84,7 @@ async fn drain(args: &Args) -> Result<(), Exit> {
     let file = args.file.as_ref().map(File::read).transpose()?;
     let (reach, rollout) = (connect(args, file.as_ref()).await?, file.map(|file| file.rollout).unwrap_or_default());
     let mut drainer = Drainer::open(rollout, args.errand(), reach).await?;
-    let nodes = args.choose(&drainer)?.into_iter().dedup().collect_vec();
+    let nodes = args.choose(&drainer)?.into_iter().unique_by(|node| node.uid.clone()).collect_vec();
     let rehearsal = match args.dry_run {
         DryRun::None => None,
         DryRun::Client => Some(Rehearsal::Client),

@@ -4,7 +4,6 @@ use std::{io, process::ExitCode};
 
 use itertools::Itertools;
 use miette::{MietteDiagnostic, MietteHandlerOpts, Report, Severity};
-
 use serde_json::json;
 
 use super::terminal::{self, Format};
@@ -90,7 +89,8 @@ impl Exit {
 
     pub fn announce_at(time: Timestamp, outcome: Result<(), Self>, format: Format) -> Result<(), Self> {
         let exit = outcome.as_ref().err();
-        let errors = exit.into_iter().flat_map(Self::errors).collect_vec();
+        let errors = exit.into_iter().flat_map(Self::errors);
+        let errors = errors.map(|(message, remedy)| json!({"message": message, "remedy": remedy})).collect_vec();
         if format == Format::Json {
             let code = exit.map_or(0, |exit| exit.code as u8);
             terminal::print_json_line(&json!({"time": time, "event": "exited", "code": code, "errors": errors}));
@@ -100,14 +100,15 @@ impl Exit {
 
     /// For a command whose output is its log.
     pub fn logged(self) -> Self {
-        self.errors().for_each(|error| tracing::error!("{error}"));
+        self.errors().for_each(|(message, remedy)| tracing::error!(remedy, "{message}"));
         Self { problems: Vec::new(), ..self }
     }
 
-    fn errors(&self) -> impl Iterator<Item = String> {
+    /// Each with its remedy.
+    fn errors(&self) -> impl Iterator<Item = (String, Option<&str>)> {
         self.problems.iter().map(|problem| match problem {
-            Problem::InFile(error) => error.to_string(),
-            Problem::Plain(diagnostic) => diagnostic.to_string(),
+            Problem::InFile(error) => (error.to_string(), error.hint()),
+            Problem::Plain(diagnostic) => (diagnostic.to_string(), diagnostic.help.as_deref()),
         })
     }
 

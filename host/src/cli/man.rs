@@ -1,6 +1,10 @@
-use std::{fs, path::PathBuf};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
-use clap::CommandFactory;
+use clap::{Command, CommandFactory};
+use clap_mangen::Man;
 
 use super::{
     Cli,
@@ -15,6 +19,13 @@ pub struct Args {
 }
 
 pub fn run(Args { dir }: &Args) -> Result<(), Exit> {
-    let written = fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(Cli::command(), dir));
+    let mut root = Cli::command().disable_help_subcommand(true);
+    root.build();
+    let written = fs::create_dir_all(dir).and_then(|()| write_pages(&root, dir));
     written.map_err(|error| Exit::new(Code::Failed, format!("cannot write into {}: {error}", dir.display())))
+}
+
+fn write_pages(command: &Command, dir: &Path) -> io::Result<()> {
+    Man::new(command.clone()).source(concat!("noderoll ", env!("CARGO_PKG_VERSION"))).generate_to(dir)?;
+    command.get_subcommands().try_for_each(|command| write_pages(command, dir))
 }

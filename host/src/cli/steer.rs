@@ -49,7 +49,7 @@ pub async fn pause(PauseArgs { output, place }: PauseArgs) -> Result<(), Exit> {
     match output {
         Format::Json => terminal::print_json(&json!({"rollout": helm.rollout, "pause": pause})),
         Format::Text if pause == asked => {
-            terminal::print("Paused. The nodes in flight are finished, and no more start.")
+            terminal::print("Paused: no more nodes start. Those in flight go on, as `noderoll status --watch` shows.")
         }
         Format::Text => terminal::print(&plain(&format!("{} paused it already, at {:.0}.", pause.by, pause.since))),
     }
@@ -70,7 +70,7 @@ pub async fn resume(ResumeArgs { pools, retry, output, place }: ResumeArgs) -> R
     let Resumed { pause, approved, standstill } = helm.resume(&pools).await?;
     let runner = helm.cluster.read_lease(&helm.rollout).await?.and_then(|lease| lease.value.holder);
     if output == Format::Json {
-        let approved: Vec<_> = approved.iter().map(|(pool, step)| json!({"pool": pool, "step": step})).collect();
+        let approved: Vec<_> = approved.iter().map(|(pool, step)| json!({"pool": pool, "stepNumber": step})).collect();
         terminal::print_json(&json!({"rollout": helm.rollout, "lifted": pause, "approved": approved}));
         return Ok(());
     }

@@ -25,8 +25,8 @@ pub struct Event {
 pub enum Happening {
     #[display("started, with {outdated} of {size} outdated")]
     Started { outdated: u32, size: u32 },
-    #[display("resumed, with {outdated} of {size} outdated")]
-    Resumed { outdated: u32, size: u32 },
+    #[display("continued, with {outdated} of {size} outdated")]
+    Continued { outdated: u32, size: u32 },
     #[display("rolling back, with {outdated} of {size} to go")]
     RollingBack { outdated: u32, size: u32 },
     #[display("holding the bounds and automation of group {group}")]
@@ -49,20 +49,21 @@ pub enum Happening {
     Validated,
     #[display("the canary passed")]
     CanaryPassed,
-    #[display("step {step} of {steps} is soaking, until {until:.0}")]
-    Soaking { step: usize, steps: usize, until: Timestamp },
-    #[display("step {step} of {steps} passed")]
-    StepPassed { step: usize, steps: usize },
+    #[display("step {step_number} of {steps} is soaking, until {until:.0}")]
+    Soaking { step_number: usize, steps: usize, until: Timestamp },
+    #[display("step {step_number} of {steps} passed")]
+    StepPassed { step_number: usize, steps: usize },
     #[display("paused by {by}: finishing the nodes in flight")]
     Paused { by: String },
-    #[display("no longer paused")]
-    Unpaused,
+    #[display("resumed")]
+    Resumed,
     #[display("{}", match purpose {
+        Purpose::Outdated if *evens_zones => "draining, to even out the zones",
         Purpose::Outdated => "draining",
         Purpose::Surplus => "draining, as it is no longer needed",
         Purpose::Unfit => "draining, as it is unfit",
     })]
-    Draining { purpose: Purpose },
+    Draining { purpose: Purpose, evens_zones: bool },
     #[display("cordoned")]
     Cordoned,
     #[display("would move pod {pod}")]
@@ -120,13 +121,13 @@ impl Happening {
         matches!(
             self,
             Self::Started { .. }
-                | Self::Resumed { .. }
+                | Self::Continued { .. }
                 | Self::RollingBack { .. }
                 | Self::CanaryPassed
                 | Self::Soaking { .. }
                 | Self::StepPassed { .. }
                 | Self::Paused { .. }
-                | Self::Unpaused
+                | Self::Resumed
                 | Self::Notice { .. }
                 | Self::Failed { .. }
                 | Self::Ended { .. }

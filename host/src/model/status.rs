@@ -41,8 +41,7 @@ pub struct PoolStatus {
     pub groups: Vec<GroupStatus>,
     /// What is still to be done besides rolling nodes.
     pub changes: Vec<Chore>,
-    #[serde(skip)]
-    pub nodes_in_flight: usize,
+    pub in_flight: usize,
     /// The nodes that are joining or retiring.
     pub nodes: Vec<NodeProgress>,
     pub waiting: Vec<Wait>,
@@ -132,7 +131,7 @@ pub enum Ending {
     UpToDate,
     /// With the failure that called for it, unless a person did.
     RolledBack {
-        cause: Option<Failure>,
+        failure: Option<Failure>,
     },
     /// Early and safely: running again goes on.
     Stopped,
@@ -160,7 +159,7 @@ impl PoolStatus {
     }
 
     pub fn has_temporary_changes(&self) -> bool {
-        self.groups.iter().any(|group| group.surge != 0 || group.held) || self.nodes_in_flight > 0
+        self.groups.iter().any(|group| group.surge != 0 || group.held) || self.in_flight > 0
     }
 }
 
@@ -221,7 +220,7 @@ impl Ending {
     pub fn failures(&self) -> &[Failure] {
         match self {
             Self::Failed { failures } => failures,
-            Self::RolledBack { cause } => cause.as_slice(),
+            Self::RolledBack { failure } => failure.as_slice(),
             _ => &[],
         }
     }

@@ -69,6 +69,10 @@ pub struct Sample(pub Millis, pub [u32; 4]);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Holdup {
+    /// As a wait's `for`.
+    pub kind: String,
+    /// Of the budget, workload or plugin.
+    pub name: Option<String>,
     pub time: Millis,
     /// The last thing that was said of it.
     pub detail: String,
@@ -163,8 +167,9 @@ impl Story {
 
     fn book_holdups(&mut self, pools: &[PoolStatus], time: Millis) {
         let waits = pools.iter().flat_map(|pool| pool.nodes.iter().flat_map(|it| &it.waiting).chain(&pool.waiting));
-        for (culprit, wait) in waits.filter_map(|wait| Some((culprit(wait)?, wait))).unique_by(|(it, _)| it.clone()) {
-            let holdup = self.holdups.entry(culprit).or_default();
+        for ((kind, name), wait) in waits.filter_map(|wait| Some((culprit(wait)?, wait))).unique_by(|(it, _)| *it) {
+            let new = || Holdup { kind: kind.to_owned(), name: name.cloned(), ..Holdup::default() };
+            let holdup = self.holdups.entry(spoken(kind, name)).or_insert_with(new);
             (holdup.time, holdup.detail) = (holdup.time + time, printable(&wait.to_string(), LONGEST_TEXT));
         }
         if self.holdups.len() > 2 * MOST_HOLDUPS {
@@ -196,16 +201,25 @@ impl Sample {
     }
 }
 
-fn culprit(wait: &Wait) -> Option<String> {
+fn culprit(wait: &Wait) -> Option<(&'static str, Option<&String>)> {
     Some(match wait {
-        Wait::Budget { budget, .. } | Wait::UnhealthyWorkload { budget, .. } => format!("budget {budget}"),
-        Wait::LastReplica { workload, .. } => format!("the last replica of {workload}"),
-        Wait::Policy { plugin, .. } => format!("policy {plugin}"),
-        Wait::Hook { plugin, .. } => format!("hook {plugin}"),
-        Wait::Validator { plugin, .. } => format!("validator {plugin}"),
-        Wait::Soak { .. } => "soaks".to_owned(),
-        Wait::Approval { .. } => "approvals".to_owned(),
-        Wait::Resume { .. } => "pauses".to_owned(),
+        Wait::Budget { budget, .. } | Wait::UnhealthyWorkload { budget, .. } => ("budget", Some(budget)),
+        Wait::LastReplica { workload, .. } => ("last-replica", Some(workload)),
+        Wait::Policy { plugin, .. } => ("policy", Some(plugin)),
+        Wait::Hook { plugin, .. } => ("hook", Some(plugin)),
+        Wait::Validator { plugin, .. } => ("validator", Some(plugin)),
+        Wait::Soak { .. } => ("soak", None),
+        Wait::Approval { .. } => ("approval", None),
+        Wait::Resume { .. } => ("resume", None),
         _ => return None,
     })
+}
+
+fn spoken(kind: &str, name: Option<&String>) -> String {
+    match (kind, name) {
+        ("last-replica", Some(name)) => format!("the last replica of {name}"),
+        (_, Some(name)) => format!("{kind} {name}"),
+        ("resume", None) => "pauses".to_owned(),
+        (_, None) => format!("{kind}s"),
+    }
 }

@@ -28,12 +28,12 @@ pub enum Wait {
     Size,
     #[display("the canary")]
     Canary,
-    #[display("the soak of step {step}, until {until:.0}")]
-    Soak { step: usize, until: Timestamp },
-    #[display("the approval of step {step}, which `noderoll resume` gives")]
-    Approval { step: usize },
-    #[display("the nodes of step {step} to be healthy: {}", some(nodes))]
-    Step { step: usize, nodes: Vec<String> },
+    #[display("the soak of step {step_number}, until {until:.0}")]
+    Soak { step_number: usize, until: Timestamp },
+    #[display("the approval of step {step_number}, which `noderoll resume` gives")]
+    Approval { step_number: usize },
+    #[display("the nodes of step {step_number} to be healthy: {}", some(nodes))]
+    Step { step_number: usize, nodes: Vec<String> },
     #[display("`noderoll resume`, as {by} has paused the rollout")]
     Resume { by: String },
     #[display("zone {zone} to be whole again")]

@@ -120,7 +120,7 @@ impl Gauges {
                 ("current", pool.current.into()),
                 ("outdated", pool.outdated.into()),
                 ("available", pool.available.into()),
-                ("in-flight", pool.nodes_in_flight as i64),
+                ("in-flight", pool.in_flight as i64),
                 ("left-out", pool.left_out.len() as i64),
             ];
             counts.into_iter().for_each(|(state, count)| nodes.with_label_values(&[&pool.name, state]).set(count));

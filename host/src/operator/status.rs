@@ -177,7 +177,7 @@ impl PoolReport {
             available: pool.available,
             current: pool.current,
             outdated: pool.outdated,
-            in_flight: pool.nodes_in_flight,
+            in_flight: pool.in_flight,
             steps_passed: pool.steps_passed,
             steps: pool.steps,
             seconds_left: pool.seconds_left,

@@ -11,7 +11,7 @@ use std::{
 use sha2::{Digest, Sha256};
 
 use super::Flaw;
-use crate::spec::Source;
+use crate::spec::{Source, did_you_mean};
 
 pub const MAX_COMPONENT: u64 = 64 << 20;
 pub const TOO_LARGE: &str = "a plugin may be no larger than 64 MiB";
@@ -82,7 +82,8 @@ impl Code {
         Self::new(read_file(path).map_err(|error| {
             let flaw = Flaw::new(format!("cannot be read: {error}"));
             let is_unbuilt = error.kind() == io::ErrorKind::NotFound && path.ends_with("plugin.wasm");
-            if is_unbuilt { flaw.hint("make it with `noderoll plugin build`") } else { flaw }
+            let hint = is_unbuilt.then(|| "make it with `noderoll plugin build`".to_owned());
+            Flaw { hint: hint.or_else(|| did_you_mean(path.to_str()?, builtin_names())), ..flaw }
         })?)
     }
 }

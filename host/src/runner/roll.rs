@@ -139,7 +139,7 @@ impl Loop<'_, '_> {
         if self.intent.goal != Goal::Undo
             && std::mem::replace(&mut self.state.is_paused, pause.is_some()) != pause.is_some()
         {
-            let what = pause.as_ref().map_or(Happening::Unpaused, |pause| Happening::Paused { by: pause.by.clone() });
+            let what = pause.as_ref().map_or(Happening::Resumed, |pause| Happening::Paused { by: pause.by.clone() });
             self.narrator.audience.event(&Event::new(now, what));
         }
         Ok(())

@@ -24,7 +24,11 @@ pub struct Summary {
 
 #[derive(Serialize)]
 struct Holdup {
+    #[serde(skip)]
     by: String,
+    #[serde(rename = "for")]
+    kind: String,
+    name: Option<String>,
     seconds: f64,
 }
 
@@ -43,7 +47,12 @@ impl Summary {
             step_seconds,
             holdups: story
                 .worst_holdups()
-                .map(|(by, it)| Holdup { by: by.clone(), seconds: seconds(it.time) })
+                .map(|(by, it)| Holdup {
+                    by: by.clone(),
+                    kind: it.kind.clone(),
+                    name: it.name.clone(),
+                    seconds: seconds(it.time),
+                })
                 .collect(),
         }
     }

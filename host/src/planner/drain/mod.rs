@@ -97,9 +97,11 @@ impl<'a> Job<'a> {
             let would_force_help = !is_forcing && waiting.iter().any(yields_to_force);
             let remedy = match self.settings.on_timeout {
                 OnTimeout::Stop if would_force_help => {
-                    "remove the cause and run again, or set drain.onTimeout to skip or force"
+                    "remove the cause and run again, raise drain.timeout, or set drain.onTimeout to skip or force"
                 }
-                OnTimeout::Stop => "remove the cause and run again, or set drain.onTimeout to skip",
+                OnTimeout::Stop => {
+                    "remove the cause and run again, raise drain.timeout, or set drain.onTimeout to skip"
+                }
                 OnTimeout::Skip | OnTimeout::Force => "remove the cause and run again",
             };
             return Err(timed_out(Step::Drain, self.settings.timeout, &waiting).remedy(remedy));

@@ -117,7 +117,7 @@ impl<'a> Pass<'a, '_> {
         self.desk.memory.closing_for_another = self.record.closing.is_some() && !has_failed;
         self.desk.memory.adopted_at = Some(self.desk.at.now);
         self.desk.decision.wake_at = Some(self.desk.at.now);
-        self.announce(|outdated, size| Happening::Resumed { outdated, size });
+        self.announce(|outdated, size| Happening::Continued { outdated, size });
     }
 
     fn announce(&mut self, beginning: fn(u32, u32) -> Happening) {

@@ -27,6 +27,10 @@ impl<'a, 'd> Pass<'a, 'd> {
         true
     }
 
+    pub(super) fn is_evening_out(&self, member: &Member<'_>) -> bool {
+        self.record.evening.as_ref().is_some_and(|evening| evening.instance == member.id())
+    }
+
     pub(super) fn tell_of_uneven_zones(&mut self) {
         let uneven = self.spreads().into_values().find(is_worse);
         let zones = uneven.map(|spread| spread.iter().map(|(zone, (_, now))| format!("{now} in {zone}")).join(", "));

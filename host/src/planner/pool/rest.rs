@@ -134,7 +134,7 @@ impl<'a> Pass<'a, '_> {
         let is_named = self.record.retiring.contains_key(member.id())
             || self.record.retiring.values().flat_map(|it| &it.node).any(|node| node.name == member.name())
             || self.record.set_aside.contains_key(member.id())
-            || self.record.evening.as_ref().is_some_and(|evening| evening.instance == member.id());
+            || self.is_evening_out(member);
         let is_special = member.is_left_out || self.is_own_node(member) || self.blocked(member).is_some();
         let has_chores = self.needs_labels(member) || self.withheld_taint(member).is_some();
         let waits = member.is_veteran && !self.may_be_harming_pods(member);

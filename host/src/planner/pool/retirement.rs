@@ -117,7 +117,8 @@ impl<'a> Pass<'a, '_> {
             retirement.stage = Stage::Draining;
             self.record.moved_at = Some(self.desk.at.now);
             if member.entry.is_some() {
-                self.desk.tell(Some(member.name()), Happening::Draining { purpose: retirement.purpose });
+                let evens_zones = self.is_evening_out(member);
+                self.desk.tell(Some(member.name()), Happening::Draining { purpose: retirement.purpose, evens_zones });
             }
         } else if retirement.purpose != Purpose::Unfit {
             // A patch that was sent in time may still be on its way.

@@ -68,7 +68,7 @@ impl<'a> Pass<'a, '_> {
             window: tally.window,
             groups,
             changes: self.chores(),
-            nodes_in_flight: self.record.retiring.len(),
+            in_flight: self.record.retiring.len(),
             nodes: std::mem::take(&mut self.nodes).into_values().collect(),
             waiting: std::mem::take(&mut self.waiting),
             left_out: target.members.iter().filter(|it| it.is_left_out).map(|it| it.name().to_owned()).collect(),

@@ -90,7 +90,7 @@ impl<'a> Pass<'a, '_> {
         if is_passed && let Some(advance) = self.rollout.steps.get_mut(&self.target.name) {
             (advance.passed, advance.soaking_since, advance.awaiting_approval_since) = (number, None, None);
             self.desk.memory.soaked.clear();
-            self.desk.tell(None, Happening::StepPassed { step: number, steps: self.target.spec.steps.len() });
+            self.desk.tell(None, Happening::StepPassed { step_number: number, steps: self.target.spec.steps.len() });
         }
     }
 
@@ -113,7 +113,7 @@ impl<'a> Pass<'a, '_> {
             return false;
         }
         if !nodes.is_empty() {
-            self.wait(Wait::Step { step: number, nodes });
+            self.wait(Wait::Step { step_number: number, nodes });
             return false;
         }
         // An instance that has yet to be listed may be the successor of one that has failed.
@@ -134,11 +134,11 @@ impl<'a> Pass<'a, '_> {
         let is_new = advance.soaking_since.is_none();
         let until = *advance.soaking_since.get_or_insert(now) + soak;
         if is_new {
-            self.desk.tell(None, Happening::Soaking { step, steps, until });
+            self.desk.tell(None, Happening::Soaking { step_number: step, steps, until });
         }
         let are_checked = self.watch_over_the_soak(soak, until, step);
         if !(self.desk.reached(until) && are_checked) {
-            self.wait(Wait::Soak { step, until });
+            self.wait(Wait::Soak { step_number: step, until });
             return false;
         }
         true
@@ -149,7 +149,7 @@ impl<'a> Pass<'a, '_> {
         let since = advance.awaiting_approval_since.get_or_insert(self.desk.at.now);
         let is_approved = self.desk.at.seen.orders.approvals.get(&self.target.name) == Some(since);
         if !is_approved {
-            self.wait(Wait::Approval { step });
+            self.wait(Wait::Approval { step_number: step });
         }
         is_approved
     }
@@ -166,7 +166,10 @@ impl<'a> Pass<'a, '_> {
     pub(super) fn gate(&self) -> Option<(Phase, Wait)> {
         let ((PoolStep { soak, .. }, step), advance) =
             self.step().zip(self.place_in_steps()).filter(|_| self.is_begun)?;
-        let approval = advance.awaiting_approval_since.map(|_| (Phase::AwaitingApproval, Wait::Approval { step }));
-        approval.or(advance.soaking_since.map(|since| (Phase::Soaking, Wait::Soak { step, until: since + *soak })))
+        let approval =
+            advance.awaiting_approval_since.map(|_| (Phase::AwaitingApproval, Wait::Approval { step_number: step }));
+        approval.or(advance
+            .soaking_since
+            .map(|since| (Phase::Soaking, Wait::Soak { step_number: step, until: since + *soak })))
     }
 }

@@ -199,7 +199,7 @@ impl<'a> Pass<'a, '_> {
     /// How the pool ends once it has nothing left to do.
     pub(super) fn arrival(&self) -> Ending {
         match self.way_back().filter(|_| self.target.is_returning) {
-            Some(way) => Ending::RolledBack { cause: way.cause.clone() },
+            Some(way) => Ending::RolledBack { failure: way.cause.clone() },
             None => Ending::UpToDate,
         }
     }

@@ -74,7 +74,7 @@ mod tests {
         let mut story = Story::default();
         story.length = 5000;
         story.pools.insert(text(), PoolStory { lanes: [(text(), lane)].into(), ..PoolStory::default() });
-        story.holdups.insert(text(), Holdup { time: 5000, detail: text() });
+        story.holdups.insert(text(), Holdup { time: 5000, detail: text(), ..Holdup::default() });
         story.notes.push((0, text()));
 
         let page = report(&text(), &story);

@@ -16,7 +16,7 @@ impl Checker {
     pub fn on_event(&mut self, world: &World, event: &Event) {
         let is_returning = match &event.what {
             Happening::RollingBack { .. } | Happening::Ended { ending: Ending::RolledBack { .. }, .. } => true,
-            Happening::Started { .. } | Happening::Resumed { .. } => false,
+            Happening::Started { .. } | Happening::Continued { .. } => false,
             Happening::Ended { ending: Ending::UpToDate, .. } => false,
             _ => return,
         };
