@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Pass;
 use crate::{
-    model::{Action, Failure, LAG, Listing, Step, Timestamp, Verb, Wait},
+    model::{Action, Failure, LAG, Listing, Stage, Step, Timestamp, Verb, Wait},
     planner::{
         desk::retrying,
         elapsed,
@@ -87,9 +87,18 @@ impl Pass<'_, '_> {
         let is_fresh = elapsed(listing.answered.time, self.desk.at.now) <= FRESH_FOR;
         if !is_fresh {
             self.list_after(Duration::ZERO);
+        }
+        let is_usable = is_fresh && !self.is_behind_the_record(listing);
+        if !is_usable {
             self.wait(Wait::Listing);
         }
-        is_fresh
+        is_usable
+    }
+
+    /// A runner that has just taken over has no earlier listing by which to tell a lagging one.
+    fn is_behind_the_record(&self, listing: &Listing) -> bool {
+        let mut removed = self.record.retiring.iter().filter(|(_, it)| it.stage == Stage::Leaving);
+        !listing.has_caught_up_with(self.beginning.at) && removed.any(|(id, _)| self.is_alive(id))
     }
 
     pub(super) fn list_after(&mut self, pause: Duration) {
