@@ -10,7 +10,7 @@ use super::{
 use crate::{
     model::{
         Ability, Bounds, CloudWrite, Failure, Fault, Finding, Group, Happening, Hold, LAG, Listing, Notice, Operation,
-        Step, Verb, Wait,
+        Purpose, Step, Verb, Wait,
     },
     planner::memory::{Halted, Timer},
     spec::Strategy,
@@ -25,7 +25,10 @@ impl<'a> Pass<'a, '_> {
         let refills = group.group.can(Ability::Refill) && !self.rolls_by(Strategy::Swap);
         let below = if refills { 0 } else { own.min(tally.window.unavailable.into()) };
         // What it inherits leaves from other groups, and what is updated does not leave at all.
-        let dip = if self.rolls_by(Strategy::InPlace) { 0 } else { group.spares() + group.inherits };
+        let in_flight = self.record.retiring.iter().filter(|(id, it)| it.group == group.group.id && self.is_alive(id));
+        let leaving = in_flight.filter(|(_, it)| it.purpose != Purpose::Outdated).count() as i64;
+        let dip =
+            if self.rolls_by(Strategy::InPlace) { group.surge - leaving } else { group.spares() + group.inherits };
         let at = |offset: i64| u32::try_from(group.size + offset).unwrap_or_default();
         Bounds { min: if group.is_emptying { 0 } else { at(dip.min(-below)) }, max: Some(at(above)) }
     }
