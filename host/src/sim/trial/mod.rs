@@ -92,9 +92,7 @@ async fn calm(stage: &Stage) {
         outcome = stage.run(goal, Fate::Unharmed).await;
     }
     let outcome = if outcome == Outcome::RolledBack && goal == Goal::RollBack { Outcome::Done } else { outcome };
-    stage.sim.with(|world| {
-        world.check(|checker, world| checker.at_the_end(world, &outcome, goal != Goal::Roll, is_blameless))
-    });
+    stage.sim.with(|world| world.check(|checker, world| checker.at_the_end(world, &outcome, goal, is_blameless)));
 }
 
 impl fmt::Display for Report {

@@ -34,7 +34,8 @@ impl Checker {
         self.require(world, 5, is_current, || "the run reports success while machines are outdated".to_owned());
     }
 
-    pub fn at_the_end(&mut self, world: &World, outcome: &Outcome, is_aborted: bool, is_blameless: bool) {
+    pub fn at_the_end(&mut self, world: &World, outcome: &Outcome, goal: Goal, is_blameless: bool) {
+        let is_aborted = goal != Goal::Roll;
         let invariant = if is_blameless { 10 } else { 9 };
         self.require(world, invariant, *outcome == Outcome::Done, || {
             format!("with nothing left wrong, it ends as {outcome:?}")
@@ -53,7 +54,7 @@ impl Checker {
             }
         }
         (0..self.groups.len()).filter(|it| !world.groups[*it].is_deleted).for_each(|it| self.check_settings(world, it));
-        self.check_nodes(world, is_aborted);
+        self.check_nodes(world, goal);
     }
 
     fn old_machines(&self, world: &World) -> Vec<String> {
@@ -157,7 +158,7 @@ impl Checker {
         self.require(world, 8, is_restored, || format!("group {name} ends with {found:?}, not {owners:?}"));
     }
 
-    fn check_nodes(&mut self, world: &World, is_aborted: bool) {
+    fn check_nodes(&mut self, world: &World, goal: Goal) {
         for (uid, node) in &world.nodes {
             let (object, name) = (&node.object, node.object.name());
             let is_dead = node.machine.is_some_and(|machine| !world.machines[machine].is_alive());
@@ -177,10 +178,16 @@ impl Checker {
                     !lasting.iter().any(|start| key.starts_with(start))
                 })
                 .collect_vec();
-            self.require(world, 8, is_dead || marks.is_empty(), || format!("Node {name} is left with {marks:?}"));
+            // A forced pool that a rollback has passed by is still unfinished.
+            let is_passed_by = |machine| goal == Goal::RollBack && !self.pool_of(world, machine).is_returning;
+            let is_updated = object.metadata.annotations.get("noderoll.dev/marks").is_some_and(|it| it == "updated");
+            let may_stay = self.is_forced && is_updated && node.machine.is_some_and(is_passed_by);
+            self.require(world, 8, is_dead || may_stay || marks.is_empty(), || {
+                format!("Node {name} is left with {marks:?}")
+            });
             let is_meant = |it: usize| self.pool_of(world, it).has_labels && !self.left_out.contains_key(&it);
             let lacks_label = node.machine.is_some_and(is_meant) && !object.metadata.labels.contains_key("team");
-            self.require(world, 10, !lacks_label || is_dead || is_aborted || is_unseen, || {
+            self.require(world, 10, !lacks_label || is_dead || goal != Goal::Roll || is_unseen, || {
                 format!("Node {name} lacks its label")
             });
             let is_as_left = object.spec.unschedulable == self.is_operators_cordon(uid);

@@ -115,7 +115,8 @@ impl Stage {
 
     async fn rolls(&self) {
         assert_eq!(self.roll().await, Outcome::Done);
-        self.sim.with(|world| world.check(|checker, world| checker.at_the_end(world, &Outcome::Done, false, false)));
+        self.sim
+            .with(|world| world.check(|checker, world| checker.at_the_end(world, &Outcome::Done, Goal::Roll, false)));
     }
 
     async fn fails_with(&self, words: &str) {
@@ -160,7 +161,8 @@ impl Stage {
     }
 
     fn is_clean(&self) {
-        self.sim.with(|world| world.check(|checker, world| checker.at_the_end(world, &Outcome::Done, true, false)));
+        self.sim
+            .with(|world| world.check(|checker, world| checker.at_the_end(world, &Outcome::Done, Goal::Undo, false)));
     }
 
     /// The name, size, minimum and maximum of each group that exists.
