@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use itertools::{EitherOrBoth, Itertools};
 
 use super::{LAG, Moment, News};
-use crate::model::{Group, GroupId, Instance, InstanceId, Inventory, Timestamp};
+use crate::model::{Group, GroupId, Instance, InstanceId, InstanceState, Inventory, Timestamp};
 
 #[derive(Debug, Default)]
 pub struct Listing {
@@ -67,7 +67,12 @@ impl Listing {
             if !moved_on && self.outgrown.iter().any(|(past, _)| past.holds_in(&groups)) {
                 return;
             }
-            if !is_first {
+            if is_first {
+                // These may have been launched a moment ago.
+                let instances = groups.iter().flat_map(|group| &group.instances);
+                let starting = instances.filter(|it| it.state == InstanceState::Starting);
+                self.outgrown.extend(starting.map(|it| (Past::Unlisted(it.id.clone()), answered.time)));
+            } else {
                 self.note_changes(&groups, &changed, answered.time);
             }
             changed.iter().for_each(|id| news.add(id));
