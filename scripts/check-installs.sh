@@ -21,7 +21,10 @@ mkdir "$scratch/archive"
 tar --extract --strip-components=1 --file "$dist"/noderoll-*.tar.gz --directory "$scratch/archive"
 runs_the_demo archive
 
+# In a shared folder, cargo takes the checkout's build for the clone's, and the other way round.
+cargo clean --release --package noderoll
 cargo install --locked --git "file://$PWD" --root "$scratch/repository" noderoll
+cargo clean --release --package noderoll
 runs_the_demo repository
 
 rm -f "$CARGO_TARGET_DIR"/package/noderoll-*.crate
