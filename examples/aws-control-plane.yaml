@@ -10,6 +10,9 @@ spec:
       provider:
         plugin: aws
         config: {region: us-east-1, groups: [control-plane-a, control-plane-b, control-plane-c]}
+      # Under kOps a new machine takes over the old one's etcd member. Under kubeadm, write `hook`, and add
+      # a hook that removes the member.
+      etcdMemberRemoval: automatic
       settle: 1m
 
     - name: web

@@ -9,6 +9,7 @@ use futures::{
 use http::{Request, StatusCode, Uri};
 use itertools::Itertools;
 use k8s_openapi::api::{authorization::v1::SelfSubjectAccessReview, coordination::v1::Lease, core::v1 as core};
+use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::{
     Api,
     api::{GroupVersionKind, ListParams, PostParams},
@@ -73,7 +74,7 @@ impl ClusterReader for Kube {
         let name = &self.connection.name;
         let failure: ClusterError = match self.client.apiserver_version().await {
             Ok(version) if version.git_version.is_empty() => decode_error("it has no `gitVersion`"),
-            Ok(version) => return Ok(printable(&version.git_version, 100)),
+            Ok(version) => return Ok(printable(&effective_version(version), 100)),
             Err(failure) => failure.into(),
         };
         let is_named = failure.message.contains(name);
@@ -148,5 +149,35 @@ impl ClusterReader for Kube {
         let is_alive = |it: &Controller| it.metadata.uid == id.uid && it.metadata.deletion_timestamp.is_none();
         let replicas = found.filter(is_alive).map_or(Some(0), |it| it.spec["replicas"].as_u64()?.try_into().ok());
         Ok(replicas.map_or(Scale::Unstated, Scale::Replicas))
+    }
+}
+
+/// The version that the API server behaves as, and that the rules on skew go by. Under `--emulated-version` that is
+/// older than its binary's.
+fn effective_version(info: Info) -> String {
+    match info.emulation_major.zip(info.emulation_minor) {
+        Some((major, minor)) if !minor.is_empty() && !info.git_version.starts_with(&format!("v{major}.{minor}.")) => {
+            format!("v{major}.{minor}.0")
+        }
+        _ => info.git_version,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_emulated_version_takes_the_place_of_the_binarys() {
+        let version = |minor: Option<&str>| {
+            let (emulation_major, emulation_minor) = (minor.map(|_| "1".into()), minor.map(Into::into));
+            effective_version(Info {
+                git_version: "v1.34.3".into(),
+                emulation_major,
+                emulation_minor,
+                ..Info::default()
+            })
+        };
+        assert_eq!([None, Some("34"), Some("33")].map(version), ["v1.34.3", "v1.34.3", "v1.33.0"]);
     }
 }

@@ -73,6 +73,7 @@ impl Grants {
         match (granted(Effect::Read), granted(Effect::Write)) {
             (_, true) if has_operation => Ok(Effect::Write),
             (true, _) => Ok(Effect::Read),
+            (false, true) if request.is_dry_run_of_a_pod() => Ok(Effect::Read),
             (false, true) => Err(format!(
                 "plugin `{plugin}` may not send the write `{subject}` to `{endpoint}` in a call that only reads"
             )),
@@ -131,4 +132,28 @@ fn likely_effect(subject: &Subject) -> Effect {
         Subject::Path { method, .. } => method.is_safe(),
     };
     if reads { Effect::Read } else { Effect::Write }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::egress::request::Request;
+
+    #[test]
+    fn the_only_write_that_needs_no_operation_is_a_granted_dry_run_of_a_pod() {
+        let grant = Grant { read: Vec::new(), write: vec!["POST /api/v1/namespaces/a/**".into()] };
+        let grants = Grants::parse(&["cluster", "other"].map(|it| (it.to_owned(), grant.clone())).into()).unwrap();
+        let effect = |endpoint: &str, path: &str, query: &str| {
+            let path_and_query = format!("/api/v1/namespaces/{path}?{query}");
+            let request =
+                Request { endpoint: endpoint.into(), method: "POST".into(), path_and_query, ..Request::default() };
+            grants.authorize("plugin", &request.check().unwrap(), false).ok()
+        };
+        let dry_run = "dryRun=All&fieldValidation=Strict";
+        assert_eq!(effect("cluster", "a/pods", dry_run), Some(Effect::Read));
+        assert_eq!(effect("cluster", "a/pods", "fieldValidation=Strict"), None);
+        assert_eq!(effect("cluster", "a/pods/web/proxy", dry_run), None);
+        assert_eq!(effect("cluster", "b/pods", dry_run), None);
+        assert_eq!(effect("other", "a/pods", dry_run), None);
+    }
 }

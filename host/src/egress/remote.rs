@@ -8,7 +8,7 @@ use http::{HeaderMap, Uri};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
-use super::{Attempt, Response, Transport, denied, root_cause, syntax::quoted, tls::Tls};
+use super::{Attempt, Effect, Response, Transport, denied, root_cause, syntax::quoted, tls::Tls};
 use crate::{
     model::{PluginError, PluginErrorKind},
     ports::PluginResult,
@@ -36,6 +36,11 @@ pub trait Signer: Send + Sync {
 
     /// Clears the cached credential if the response rejects it. Returns `true` if a retry would fetch a new one.
     async fn invalidate_if_rejected(&self, response: &Response) -> bool;
+
+    /// How long to pause before a read is sent once more, if the service has throttled it and expects that of clients.
+    fn pause_if_throttled(&self, _: &Response) -> Option<Duration> {
+        None
+    }
 }
 
 pub struct Remote {
@@ -57,6 +62,13 @@ impl Remote {
         if let Some(signer) = &self.signer
             && signer.invalidate_if_rejected(&response).await
         {
+            response = self.send_once(attempt, request.clone()).await?;
+        }
+        // A call fails with any of its reads, so a call of many reads might otherwise never get through.
+        if let Some(pause) = self.signer.as_ref().and_then(|signer| signer.pause_if_throttled(&response))
+            && attempt.effect == Effect::Read
+        {
+            tokio::time::sleep(pause).await;
             response = self.send_once(attempt, request.clone()).await?;
         }
         if self.locator.is_secret() {

@@ -50,6 +50,19 @@ pub struct Checked {
     pub http: http::Request<Bytes>,
 }
 
+impl Checked {
+    /// Whether this asks the cluster's API server to check a new pod without storing it. Other dry runs do not count,
+    /// because some paths, such as a pod's `proxy`, ignore the parameter.
+    pub(super) fn is_dry_run_of_a_pod(&self) -> bool {
+        let (uri, method) = (self.http.uri(), self.http.method());
+        let segments: Vec<_> = uri.path().split('/').collect();
+        self.endpoint == "cluster"
+            && method == http::Method::POST
+            && matches!(segments[..], ["", "api", "v1", "namespaces", _, "pods"])
+            && uri.query() == Some("dryRun=All&fieldValidation=Strict")
+    }
+}
+
 impl Request {
     pub(super) fn check(&self) -> Result<Checked, String> {
         check_endpoint_name(&self.endpoint)?;

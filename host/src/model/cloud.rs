@@ -1,5 +1,7 @@
 //! A pool as its provider lists it. `wit/plugin.wit` says what each field means.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{GroupId, InstanceId, Timestamp};
@@ -80,6 +82,12 @@ pub struct Finding {
     pub remedy: Option<String>,
     pub at: Option<Timestamp>,
     pub stray: Option<GroupId>,
+    /// The one instance that it is about.
+    pub instance: Option<InstanceId>,
+    pub balancer: Option<String>,
+    pub duration: Option<Duration>,
+    /// It applies even if no node is outdated.
+    pub even_if_current: bool,
 }
 
 /// One intended effect, repeated until it is done.
@@ -96,7 +104,7 @@ pub enum CloudWrite {
     Resize { expected: u32, size: u32 },
     Launch { count: u32, zone: Option<String>, is_cancelled: bool },
     Remove { instance: InstanceId, shrink: bool },
-    SetServing { instance: InstanceId, serving: bool },
+    SetServing { instance: InstanceId, serving: bool, undo: Option<String> },
     Hold { room: Bounds, protect: bool },
     Release { undo: Option<String> },
     Update { instance: InstanceId, outlasts_the_lease: bool },
@@ -140,12 +148,21 @@ impl Group {
         self.can(Ability::Launch) && self.finding(Finding::CHOOSES_ZONES).is_none()
     }
 
+    /// Why the cloud has not created this instance yet, if its provider says.
+    pub fn launch_failure_of(&self, id: &InstanceId) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.is_launch_failure() && finding.instance.as_ref() == Some(id))
+    }
+
     pub fn latest_launch_failure(&self) -> Option<&Finding> {
         self.findings.iter().filter(|finding| finding.is_launch_failure()).max_by_key(|finding| finding.at)
     }
 
     pub fn finding(&self, code: &str) -> Option<&Finding> {
         self.findings.iter().find(|finding| finding.code == code)
+    }
+
+    pub fn findings_about<'a>(&'a self, instance: &InstanceId, code: &str) -> impl Iterator<Item = &'a Finding> {
+        self.findings.iter().filter(move |it| it.code == code && it.instance.as_ref() == Some(instance))
     }
 }
 
@@ -172,13 +189,20 @@ impl NodeRef {
 }
 
 impl Finding {
+    pub const AWAITS_TURN: &str = "awaits-turn";
     pub const CHOOSES_ZONES: &str = "chooses-zones";
     pub const LAUNCH_FAILED: &str = "launch-failed";
     pub const LAUNCH_REJECTED: &str = "launch-rejected";
+    pub const LIFECYCLE_HOOK: &str = "in-lifecycle-hook";
     pub const NEEDS_HOLD: &str = "needs-hold";
     pub const NEEDS_PROTECTION: &str = "needs-protection";
     pub const NEEDS_UPDATE: &str = "needs-update";
+    pub const POLL_INTERVAL: &str = "poll-interval";
+    pub const SCALES_IN_OLD_FIRST: &str = "scales-in-old-first";
     pub const THIS_CLUSTER: &str = "this-cluster";
+    pub const UNEVEN_ZONES: &str = "allows-uneven-zones";
+    pub const UNHEALTHY_IN_BALANCER: &str = "unhealthy-in-balancer";
+    pub const WIPES_DISKS: &str = "wipes-disks";
 
     pub fn is_launch_failure(&self) -> bool {
         [Self::LAUNCH_FAILED, Self::LAUNCH_REJECTED].contains(&self.code.as_str())
@@ -186,7 +210,19 @@ impl Finding {
 
     /// Whether it tells the host what to do, and is no problem for a person to see to.
     pub fn is_for_the_host(&self) -> bool {
-        [Self::CHOOSES_ZONES, Self::NEEDS_HOLD, Self::NEEDS_PROTECTION, Self::NEEDS_UPDATE, Self::THIS_CLUSTER]
-            .contains(&self.code.as_str())
+        matches!(
+            self.code.as_str(),
+            Self::CHOOSES_ZONES
+                | Self::LIFECYCLE_HOOK
+                | Self::NEEDS_HOLD
+                | Self::NEEDS_PROTECTION
+                | Self::NEEDS_UPDATE
+                | Self::POLL_INTERVAL
+                | Self::SCALES_IN_OLD_FIRST
+                | Self::THIS_CLUSTER
+                | Self::UNEVEN_ZONES
+                | Self::UNHEALTHY_IN_BALANCER
+                | Self::WIPES_DISKS
+        )
     }
 }

@@ -118,6 +118,10 @@ pub enum Notice {
     MachineLost,
     /// A group that offered to launch by count is resized instead.
     LaunchUnavailable,
+    /// A group's size is set although the cloud has denied protecting its instances from scale-in.
+    Unprotected,
+    /// A pool has failed on its template, and its group still launches from that.
+    TemplateStays,
     /// The process has been suspended for a while.
     Suspended,
     VolumesAttached,

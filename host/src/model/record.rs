@@ -82,6 +82,10 @@ pub struct PoolRecord {
     /// The DaemonSets that had no ready pod on the old nodes, and so say nothing about a new node's health.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub broken_daemon_sets: BTreeSet<Uid>,
+    /// The load balancers in which a Ready node was unhealthy at the start. Their checks may pass only where a certain
+    /// pod runs, and so say nothing about a new node's health.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub partly_healthy_balancers: BTreeSet<String>,
     /// How many unschedulable pods each controller had at the start.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub backlog: BTreeMap<Uid, u32>,
@@ -182,6 +186,9 @@ pub struct Hold {
     /// Whether the group had automation that the hold was to stop.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stops_automation: bool,
+    /// Whether the instances had no protection from scale-in, which the provider may add without being asked.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacked_protection: bool,
     /// Whether it also protects the instances from scale-in.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub protects: bool,

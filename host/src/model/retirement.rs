@@ -102,6 +102,9 @@ pub struct Traffic {
     pub serving: bool,
     /// `None` once the change is done.
     pub operation: Option<Operation>,
+    /// The last memo of the deregistration, which says what to register the instance with again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undo: Option<String>,
 }
 
 impl Retirement {

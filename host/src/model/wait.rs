@@ -62,6 +62,10 @@ pub enum Wait {
     Minimum { group: GroupId },
     #[display("group {group} to be held")]
     Hold { group: GroupId },
+    #[display("a blocker to be lifted: {detail}")]
+    Blocker { group: GroupId, detail: String },
+    #[display("the turn of group {group}: {detail}")]
+    GroupTurn { group: GroupId, detail: String },
     #[display("{instance}, which cannot be retired: {detail}")]
     Blocked { instance: String, detail: String },
     #[display("policy {plugin}: {detail}")]
@@ -85,6 +89,8 @@ pub enum Wait {
     Lease,
     #[display("it to admit the pods that have to move: {detail}")]
     ShutsOut { detail: String },
+    #[display("it to be healthy in the load balancer {balancer}: {detail}")]
+    Balancer { balancer: String, detail: String },
     #[display("the API server, at {server}, to be as new as {what}")]
     ServerVersion { server: String, what: String },
     #[display("its kubelet to be {wanted}, not {found}")]

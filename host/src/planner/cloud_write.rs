@@ -132,7 +132,10 @@ impl<'w> Write<'w> {
 
     /// Sends the write, unless a try is running or backing off.
     pub fn send(&self, effects: &mut Effects, operation: &Operation) {
-        if effects.is_due(self.attempt(effects)) {
+        let attempt = self.attempt(effects);
+        let is_poll = attempt.pending().is_some_and(|later| !later.retry_after.is_zero());
+        let polled_at = attempt.on(&operation.id.to_string()).filter(|_| is_poll).map(|last| last.finished.time);
+        if effects.is_due(attempt) && polled_at.is_none_or(|at| effects.has_reached(at + effects.scope.poll_interval)) {
             let (pool, group, write) = (effects.scope.index, self.group.clone(), self.request.clone());
             let action = Action::Cloud { pool, group, write, operation: operation.clone() };
             effects.start(self.subject(), operation.id.to_string(), action);

@@ -85,6 +85,8 @@ pub struct PoolScope<'a> {
     pub disruptions: Disruptions,
     /// How long the cloud or the API server may take over one request, with all its retries.
     pub api_timeout: Duration,
+    /// The least time between two polls of one of the provider's operations.
+    pub poll_interval: Duration,
     /// When this runner made its first decision.
     pub run_started_at: Timestamp,
 }

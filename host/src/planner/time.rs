@@ -51,6 +51,8 @@ pub enum Timer {
     Missing,
     /// An instance that is terminating.
     Gone,
+    /// An instance that the cloud holds back as it launches or terminates.
+    LifecycleHook,
 
     /// A drained node's workloads, until they are ready again.
     Recovery,

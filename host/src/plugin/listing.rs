@@ -1,6 +1,9 @@
 //! Validates and converts a provider's listing. One invalid entry rejects the whole listing.
 
+use std::time::Duration;
+
 use itertools::Itertools;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{bindings::provider as wit, text::printable};
@@ -10,6 +13,10 @@ use crate::spec::is_unprintable;
 const MAX_ID: usize = 512;
 const MAX_GROUPS: usize = 1000;
 const MAX_FINDINGS: usize = 1000;
+/// An instance may be unhealthy in each of its load balancers.
+const MAX_FINDINGS_PER_INSTANCE: usize = 64;
+/// The longest time that a finding may state. No lifecycle hook on AWS can last longer.
+const MAX_DURATION: Duration = Duration::from_secs(48 * 3600);
 const MAX_INSTANCES: u64 = crate::spec::MAX_NODES as u64;
 
 pub fn groups(listed: Vec<wit::Group>) -> Result<Vec<Group>, String> {
@@ -25,9 +32,11 @@ pub fn groups(listed: Vec<wit::Group>) -> Result<Vec<Group>, String> {
     Ok(groups)
 }
 
-pub fn findings(listed: Vec<wit::Finding>) -> Result<Vec<Finding>, String> {
-    if listed.len() > MAX_FINDINGS {
-        return Err(format!("it has {} findings, and the limit is {MAX_FINDINGS}", listed.len()));
+/// Converts the findings about a group of so many instances, or with 0 those about the pool.
+pub fn findings(listed: Vec<wit::Finding>, instances: usize) -> Result<Vec<Finding>, String> {
+    let limit = MAX_FINDINGS.max(instances * MAX_FINDINGS_PER_INSTANCE);
+    if listed.len() > limit {
+        return Err(format!("it has {} findings, and the limit is {limit}", listed.len()));
     }
     Ok(listed.into_iter().map(finding).collect())
 }
@@ -62,8 +71,8 @@ fn group(group: wit::Group) -> Result<Group, String> {
         template: template(&group.template),
         stamp: group.stamp.as_deref().map(printable),
         can: group.can.iter().unique().filter_map(|name| ability(name)).collect(),
+        findings: findings(group.findings, group.instances.len())?,
         instances: group.instances.into_iter().map(instance).collect::<Result<_, _>>()?,
-        findings: findings(group.findings)?,
     })
 }
 
@@ -122,6 +131,7 @@ fn state(state: wit::State) -> InstanceState {
 }
 
 fn finding(finding: wit::Finding) -> Finding {
+    let extra: Value = serde_json::from_str(&finding.extra).unwrap_or_default();
     Finding {
         code: printable(&finding.code),
         blocking: finding.blocking,
@@ -129,6 +139,10 @@ fn finding(finding: wit::Finding) -> Finding {
         remedy: finding.remedy.as_deref().map(printable),
         at: finding.at_ms.and_then(|at| Timestamp::from_millisecond(at.try_into().ok()?).ok()),
         stray: finding.stray.map(Into::into),
+        instance: extra["instance"].as_str().map(Into::into),
+        balancer: extra["balancer"].as_str().map(printable),
+        duration: extra["durationMs"].as_u64().map(|ms| Duration::from_millis(ms).min(MAX_DURATION)),
+        even_if_current: extra["evenIfCurrent"] == true,
     }
 }
 

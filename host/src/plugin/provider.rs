@@ -48,18 +48,21 @@ pub fn settings(pool: &Pool) -> Value {
         "nodeTaints": pool.node_taints,
         "drainTimeoutSeconds": pool.drain.timeout.as_secs(),
         "updateTimeoutSeconds": pool.update_timeout.as_secs(),
+        "drainOnTimeout": pool.drain.on_timeout,
         "absent": pool.absent,
+        "alsoPolicy": pool.policies.iter().any(|policy| policy.plugin == pool.provider.plugin),
     })
 }
 
 impl BoundProvider {
     pub fn new(guest: Guest, cluster_id: &str, rollout: &str, pool: &Pool) -> Self {
-        Self::with_owner(Arc::new(guest), cluster_id, format!("{rollout}/{}", pool.name), pool.clone())
+        Self::with_owner(Arc::new(guest), cluster_id, format!("{rollout}/{}", pool.name), pool.clone(), false)
     }
 
-    fn with_owner(guest: Arc<Guest>, cluster_id: &str, owner: String, pool: Pool) -> Self {
+    fn with_owner(guest: Arc<Guest>, cluster_id: &str, owner: String, pool: Pool, is_rollback: bool) -> Self {
         let mut settings = settings(&pool);
         settings["clusterId"] = cluster_id.into();
+        settings["rollback"] = is_rollback.into();
         let unresolved = provider::Pool {
             name: pool.name.clone(),
             owner,
@@ -125,7 +128,7 @@ impl Provider for BoundProvider {
             Err(error) if error.kind == PluginErrorKind::Unsupported => Vec::new(),
             found => found.map_err(|error| self.guest.add_plugin_name(error))?,
         };
-        listing::findings(found).map_err(|how| self.guest.contract_violation(how))
+        listing::findings(found, 0).map_err(|how| self.guest.contract_violation(how))
     }
 
     async fn write(&self, group: &GroupId, write: &CloudWrite, operation: &Operation) -> PluginResult<Progress> {
@@ -163,7 +166,7 @@ impl Provider for BoundProvider {
 
     fn with_target(&self, PinnedTarget { target, version }: &PinnedTarget) -> Arc<dyn Provider> {
         let pool = Pool { target: Some(target.clone()), version: version.clone(), size: None, ..self.spec.clone() };
-        Arc::new(Self::with_owner(self.guest.clone(), &self.cluster_id, self.unresolved.owner.clone(), pool))
+        Arc::new(Self::with_owner(self.guest.clone(), &self.cluster_id, self.unresolved.owner.clone(), pool, true))
     }
 }
 
@@ -182,8 +185,9 @@ async fn dispatch(
             cloud.call_remove_instance(store, pool, group, instance, *shrink, op).await
         }
         CloudWrite::Update { instance, .. } => cloud.call_update_instance(store, pool, group, instance, op).await,
-        CloudWrite::SetServing { instance, serving } => {
-            cloud.call_set_serving(store, pool, group, instance, *serving, op).await
+        CloudWrite::SetServing { instance, serving, undo } => {
+            let op = types::Operation { extra: json!({"undo": undo}).to_string(), ..op.clone() };
+            cloud.call_set_serving(store, pool, group, instance, *serving, &op).await
         }
         CloudWrite::Launch { .. } => Err(wasmtime::Error::msg("a launch goes to the `launcher` interface")),
         CloudWrite::Hold { room, protect } => {

@@ -83,7 +83,11 @@ impl World {
                 .chain(group.has_balancer.then_some(Ability::Traffic))
                 .collect(),
             instances: instances.collect(),
-            findings: [needs_hold, failed, unprotected, own].into_iter().flatten().collect(),
+            findings: [needs_hold, failed, unprotected, own]
+                .into_iter()
+                .flatten()
+                .chain(group.findings.clone())
+                .collect(),
         };
         Listed {
             name: self.groups[index].name.clone(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use crate::model::{PluginError, PluginErrorKind, Timestamp};
+use crate::model::{Finding, PluginError, PluginErrorKind, Timestamp};
 
 pub const OUT_OF_STOCK: &str = "the zone has no machines of this type left";
 
@@ -29,6 +29,8 @@ pub struct CloudGroup {
     /// Whether its provider says that it serves this cluster, if it has a stamp.
     pub names_its_cluster: bool,
     pub has_balancer: bool,
+    /// What its provider reports besides the usual findings.
+    pub findings: Vec<Finding>,
     pub boot: Duration,
     pub shutdown: Duration,
     pub is_out_of_stock: bool,
@@ -149,6 +151,7 @@ impl CloudGroup {
             protection: None,
             names_its_cluster: false,
             has_balancer: false,
+            findings: Vec::new(),
             boot: Duration::from_secs(30),
             shutdown: Duration::from_secs(5),
             is_out_of_stock: false,

@@ -55,6 +55,7 @@ impl NativeProvider {
     }
 
     fn list(&self, world: &mut World) -> Inventory {
+        world.count("pool listed");
         let revision = self.target.as_ref().map(|image| image.name.clone());
         let own = world
             .listing()
@@ -74,7 +75,7 @@ impl NativeProvider {
             CloudWrite::Update { instance, .. } => return self.update(world, group?, &instance, &operation),
             CloudWrite::Hold { room, protect } => return hold(world, group?, room, protect, &undo_in(operation.memo)),
             CloudWrite::Release { undo } => release(world, group?, &undo_in(undo))?,
-            CloudWrite::SetServing { instance, serving } => return Ok(set_serving(world, &instance, serving)),
+            CloudWrite::SetServing { instance, serving, .. } => return Ok(set_serving(world, &instance, serving)),
             CloudWrite::CreateGroup { like, undo } => self.create(world, like.as_deref(), &undo_in(undo))?,
             CloudWrite::UpdateGroup => {
                 let group = group?;

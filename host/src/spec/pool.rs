@@ -90,6 +90,14 @@ pub struct Pool {
     #[serde(default = "default_listing_lag", with = "As::<Span>")]
     #[schemars(with = "Span")]
     pub listing_lag: Duration,
+    /// The least time between two listings of the pool, or two polls of a cloud operation. By default, what the
+    /// provider asks for.
+    #[serde(default, with = "As::<Option<Span>>", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Span>")]
+    pub poll_interval: Option<Duration>,
+    /// How the etcd member of a node is removed when its machine is. Such machines are not removed without this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub etcd_member_removal: Option<EtcdMemberRemoval>,
     /// A pause between one node and the next.
     #[serde(default, with = "As::<Span>")]
     #[schemars(with = "Span")]
@@ -126,6 +134,15 @@ pub enum Strategy {
     Swap,
     /// Drain each outdated node, update its machine and give it back.
     InPlace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum EtcdMemberRemoval {
+    /// One of the pool's hooks removes the member, at `before-drain`, `after-drain` or `node-removed`.
+    Hook,
+    /// The distribution does it, as k3s and RKE2 do, or the new machine takes the member over, as under kOps.
+    Automatic,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -268,6 +285,8 @@ impl Pool {
             settle: default_settle(),
             ready_timeout: default_ready_timeout(),
             listing_lag: default_listing_lag(),
+            poll_interval: None,
+            etcd_member_removal: None,
             update_timeout: default_update_timeout(),
             interval: Duration::ZERO,
             drain: Drain::default(),

@@ -167,7 +167,7 @@ fn a_bad_pool_is_refused_with_line_field_and_hint() {
     prod.yaml:8: spec.pools[0].maxsurge: unknown field `maxsurge` (did you mean `maxSurge`?)
     prod.yaml:9: spec.pools[0].drain.timeut: unknown field `timeut` (did you mean `timeout`?)
     prod.yaml:8: spec.pools[0].drain.timeout:5m: unknown field `timeout:5m` (did you mean `timeout`?)
-    prod.yaml:8: spec.pools[0].colour: unknown field `colour` (expected `name`, `role`, `provider`, `strategy`, `target`, `version`, `size`, `nodeLabels`, `nodeTaints`, `absent`, `perGroup`, `maxSurge`, `maxUnavailable`, `canary`, `steps`, `onFailure`, `zones`, `after`, `settle`, `readyTimeout`, `updateTimeout`, `listingLag`, `interval`, `drain`, `policies`, `validators`, `hooks`)
+    prod.yaml:8: spec.pools[0].colour: unknown field `colour` (expected `name`, `role`, `provider`, `strategy`, `target`, `version`, `size`, `nodeLabels`, `nodeTaints`, `absent`, `perGroup`, `maxSurge`, `maxUnavailable`, `canary`, `steps`, `onFailure`, `zones`, `after`, `settle`, `readyTimeout`, `updateTimeout`, `listingLag`, `pollInterval`, `etcdMemberRemoval`, `interval`, `drain`, `policies`, `validators`, `hooks`)
     prod.yaml:8: spec.pools[0].role: unknown value `controlplane` (did you mean `control-plane`?)
     prod.yaml:9: duplicate mapping key `canary` is not allowed here (keep one of the two)
     prod.yaml:8: spec.pools[0].maxSurge: `101%` is more than the whole pool: the most is `100%`

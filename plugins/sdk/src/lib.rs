@@ -46,6 +46,7 @@
 pub mod config;
 mod context;
 mod error;
+mod finding;
 mod hold;
 pub mod http;
 pub mod kube;

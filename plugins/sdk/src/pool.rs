@@ -52,10 +52,16 @@ pub struct PoolSettings {
     pub node_taints: Vec<Taint>,
     /// The pool's `drain.timeout`.
     pub drain_timeout_seconds: u64,
+    /// The pool's `drain.onTimeout`: `stop`, `skip` or `force`.
+    pub drain_on_timeout: String,
     /// The pool's `updateTimeout`.
     pub update_timeout_seconds: u64,
     /// Whether the pool's groups are to be deleted. Such a pool has no target, and a missing group is not an error.
     pub absent: bool,
+    /// Whether the pool's own `policies` name this plugin too.
+    pub also_policy: bool,
+    /// Whether the target is the earlier one, which a rollback returns to. It is false in `needs`.
+    pub rollback: bool,
     /// Identifies the cluster. Put it on everything that you create, because two clusters may use one `owner`.
     pub cluster_id: String,
 }

@@ -58,6 +58,8 @@ pub struct Operation {
     pub memo: Memo,
     /// In a `hold`: also protect the instances from scale-in, because the host is about to set the group's size.
     pub protect: bool,
+    /// In `set_serving`: the last memo of the instance's deregistration, if that has left one.
+    pub undo: Memo,
 }
 
 /// A note that the host keeps for a plugin between calls.

@@ -1,9 +1,9 @@
 //! The provider role, and the types that describe a cloud's groups and instances.
 
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use crate::finding::Finding;
 pub use crate::hold::{Hold, Settings};
 pub use crate::launch::{Launch, LaunchProgress, Launched};
 pub use crate::pool::{Pool, PoolSettings, Resolution, Strategy};
@@ -71,7 +71,7 @@ pub trait Provider: Plugin {
     }
 
     /// Deregisters an instance from the cloud's load balancers, or registers it again. Deregistration is done once
-    /// traffic has stopped.
+    /// traffic has stopped. The last memo of the deregistration comes back in [`Operation::undo`].
     fn set_serving(&self, pool: &Pool, group: &str, instance: &str, serving: bool, op: &Operation) -> Result<Progress> {
         Err(Error::unsupported("set-serving"))
     }
@@ -234,85 +234,4 @@ pub enum State {
     Leaving,
     /// Marked as failed by the cloud.
     Failed,
-}
-
-/// Something that the user, or the host, should know about a group.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Finding {
-    /// A short, stable name, such as `warm-pool`.
-    pub code: String,
-    /// Whether the finding keeps `apply` from starting.
-    pub blocking: bool,
-    /// What was found.
-    pub message: String,
-    /// How to fix the problem.
-    pub remedy: Option<String>,
-    /// When the reported event happened.
-    pub at: Option<Timestamp>,
-    /// The group outside this pool that the finding is about, if any.
-    pub stray: Option<String>,
-}
-
-impl Finding {
-    /// Creates a warning, which `plan` shows.
-    pub fn warning(code: &str, message: impl Into<String>) -> Self {
-        Self { code: code.to_owned(), blocking: false, message: message.into(), remedy: None, at: None, stray: None }
-    }
-
-    /// Creates a finding that keeps `apply` from starting.
-    pub fn blocker(code: &str, message: impl Into<String>) -> Self {
-        Self { blocking: true, ..Self::warning(code, message) }
-    }
-
-    /// Asks the host to call [`Provider::hold`], even if it has already done so.
-    pub fn needs_hold(message: impl Into<String>) -> Self {
-        Self::warning("needs-hold", message)
-    }
-
-    /// Asks the host to call [`Provider::update_group`]. The message says what that will change.
-    pub fn needs_update(message: impl Into<String>) -> Self {
-        Self::warning("needs-update", message)
-    }
-
-    /// Reports, from `preflight`, a group that belongs to the cluster but not to this pool. The host drops the finding
-    /// if another pool has the group.
-    pub fn stray(group: &str, message: impl Into<String>) -> Self {
-        Self { stray: Some(group.to_owned()), ..Self::warning("stray-group", message) }
-    }
-
-    /// Reports a launch that has failed for a reason that may pass, such as a lack of stock or quota. The host shows
-    /// the message, and waits for the cloud's retries up to `readyTimeout`.
-    pub fn launch_failed(at: Timestamp, message: impl Into<String>) -> Self {
-        Self { at: Some(at), ..Self::warning("launch-failed", message) }
-    }
-
-    /// Reports a launch that has failed for its configuration, such as an image that does not exist. The pool fails at
-    /// once if it has requested capacity before `at`.
-    pub fn launch_rejected(at: Timestamp, message: impl Into<String>) -> Self {
-        Self { at: Some(at), ..Self::warning("launch-rejected", message) }
-    }
-
-    /// Reports that a lower size would make the cloud terminate instances, and that a hold can prevent that. Before the
-    /// host resizes such a group, it calls [`Provider::hold`] with [`Operation::protect`] set.
-    pub fn needs_protection(message: impl Into<String>) -> Self {
-        Self::warning("needs-protection", message)
-    }
-
-    /// Reports that the cloud picks the zone of each instance that is launched, whichever the host asks for.
-    pub fn chooses_zones() -> Self {
-        Self::warning("chooses-zones", "")
-    }
-
-    /// Reports that a group with a stamp serves this cluster: it bears [`PoolSettings::cluster_id`], or the config
-    /// names it. The host leaves any other stamped group alone until it has evidence of its own.
-    pub fn this_cluster() -> Self {
-        Self::warning("this-cluster", "")
-    }
-
-    /// Adds advice on how to fix the problem.
-    #[must_use]
-    pub fn remedy(self, remedy: impl Into<String>) -> Self {
-        Self { remedy: Some(remedy.into()), ..self }
-    }
 }

@@ -1,7 +1,7 @@
 use noderoll::{
     model::Wait,
     sim::{App, AppKind},
-    spec::{Role, SizeRange},
+    spec::{EtcdMemberRemoval, Role, SizeRange},
 };
 
 use super::*;
@@ -147,4 +147,18 @@ fn a_shrink_to_one_outdated_member_needs_a_surge() {
     let mut scenario = masters(3);
     scenario.pool().size = Some(SizeRange { min: 1, max: 1 });
     play(scenario, async |harness| harness.is_blocked_by("only-control-plane-node", "take the API server").await);
+}
+
+#[test]
+fn machines_that_run_etcd_are_replaced_only_if_the_file_says_who_removes_their_members() {
+    let mut scenario = masters(3);
+    scenario.apps.push(App::new("etcd", AppKind::Static, 0, None));
+    play(scenario, async |harness| {
+        harness.is_blocked_by("etcd-members", "does not say how").await;
+        harness.edit_pool(|pool| pool.etcd_member_removal = Some(EtcdMemberRemoval::Hook));
+        harness.is_blocked_by("etcd-members", "no hook is called").await;
+        harness.edit_pool(|pool| pool.etcd_member_removal = Some(EtcdMemberRemoval::Automatic));
+
+        harness.rolls().await;
+    });
 }

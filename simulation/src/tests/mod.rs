@@ -3,6 +3,7 @@
 mod actors;
 mod control_plane;
 mod drain;
+mod findings;
 mod health;
 mod history;
 mod identity;

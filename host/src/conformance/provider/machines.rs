@@ -101,7 +101,11 @@ impl Harness<'_> {
 
     pub async fn check_set_serving(&mut self, group: &mut Group, instance: &str) -> Checked {
         for serving in [false, true] {
-            self.write_with_faults(&group.id, &CloudWrite::SetServing { instance: instance.into(), serving }).await?;
+            self.write_with_faults(
+                &group.id,
+                &CloudWrite::SetServing { instance: instance.into(), serving, undo: None },
+            )
+            .await?;
             *group = self.wait_until_settled(group, group.size, None).await?;
         }
         Ok(())

@@ -9,7 +9,7 @@ use aws_credential_types::{
 };
 use tokio::sync::{Mutex, OnceCell};
 
-use super::service::check_region;
+use super::{cli_login, service::check_region};
 use crate::{
     egress::{denied, root_cause, secret::refresh_time},
     model::{PluginError, PluginErrorKind},
@@ -49,7 +49,13 @@ impl Account {
 
     /// Loads the SDK configuration once. Roles are assumed in the region that is passed to the first call.
     pub async fn config(&self, region: &str) -> &SdkConfig {
-        let load = || aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned())).load();
+        let load = || async {
+            let loader = aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned()));
+            match cli_login::provider().await {
+                Some(provider) => loader.credentials_provider(provider).load().await,
+                None => loader.load().await,
+            }
+        };
         self.config.get_or_init(|| Box::pin(load())).await
     }
 
@@ -87,6 +93,9 @@ fn has_passed(time: Option<SystemTime>) -> bool {
 fn explain(error: &CredentialsError) -> String {
     match error {
         CredentialsError::CredentialsNotLoaded(_) => NO_CREDENTIALS.to_owned(),
-        _ => format!("cannot get AWS credentials ({}): check AWS_PROFILE, or run `aws sso login`", root_cause(error)),
+        _ => format!(
+            "cannot get AWS credentials ({}): check AWS_PROFILE, and log in with the AWS CLI",
+            root_cause(error)
+        ),
     }
 }

@@ -2,11 +2,15 @@
 
 mod account;
 mod action;
+mod cli_login;
 mod service;
 #[cfg(test)]
 mod tests;
 
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use async_trait::async_trait;
 use aws_credential_types::Credentials;
@@ -71,6 +75,14 @@ impl Signer for Api {
             ["<Code>ExpiredToken<", "<Code>RequestExpired<", "ExpiredTokenException\""].iter().any(|c| body.contains(c))
         };
         expired && self.account.clear_credentials().await
+    }
+
+    fn pause_if_throttled(&self, response: &Response) -> Option<Duration> {
+        let is_throttled = !response.status().is_success() && {
+            let body = String::from_utf8_lossy(response.body());
+            ["<Code>Throttling<", "<Code>RequestLimitExceeded<"].iter().any(|code| body.contains(code))
+        };
+        is_throttled.then(|| Duration::from_millis(fastrand::u64(500..1000)))
     }
 }
 

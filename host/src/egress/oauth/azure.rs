@@ -88,7 +88,10 @@ impl Kind {
         match self {
             Self::ServicePrincipal => "check AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET",
             Self::Workload => "check AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_FEDERATED_TOKEN_FILE",
-            Self::Managed => "check that this machine has the identity, and AZURE_CLIENT_ID if it is user-assigned",
+            Self::Managed => {
+                "check that this machine has the identity, and AZURE_CLIENT_ID if it is user-assigned; in Cloud Shell \
+                 or under Azure Arc, run `az login --identity` and set AZURE_TOKEN_CREDENTIALS=AzureCliCredential"
+            }
             Self::Cli => {
                 "run `az login`, set AZURE_CLIENT_SECRET, or set AZURE_TOKEN_CREDENTIALS=ManagedIdentityCredential"
             }

@@ -19,6 +19,8 @@ impl Issuer for DefaultCredentials {
     const CLOUD: &str = "Google Cloud";
 
     async fn issue(&mut self, _: &Url) -> Result<Token, String> {
+        // The library panics at a service account's key unless rustls has a default. An error means that it has one.
+        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
         let credentials = match &self.0 {
             Some(credentials) => credentials,
             None => self.0.insert(Builder::default().build().map_err(|error| explain(&error))?),

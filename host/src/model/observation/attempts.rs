@@ -55,6 +55,12 @@ impl Attempts {
         self.find(&task.subject.name, key(task)).running
     }
 
+    /// Whether the task's last try, on the same basis, asked for another.
+    pub(super) fn was_pending(&self, task: &Task) -> bool {
+        let attempt = self.find(&task.subject.name, key(task));
+        attempt.on(&task.basis).is_some() && attempt.pending().is_some()
+    }
+
     fn find(&self, name: &str, key: Key) -> &Attempt {
         static UNTRIED: Attempt = Attempt {
             running: false,

@@ -14,7 +14,7 @@ use super::{
     ChangeLog, Moment,
     superseded::{OldFact, Superseded, find, is_alive_in},
 };
-use crate::model::{CloudWrite, Group, GroupId, Instance, InstanceId, InstanceState, Inventory, Timestamp};
+use crate::model::{CloudWrite, Group, GroupId, Instance, InstanceId, InstanceState, Inventory, NodeRef, Timestamp};
 
 /// How many superseded facts the record keeps. A listing that shows an older one usually shows these too.
 const FACTS_TO_STORE: usize = 8;
@@ -33,6 +33,8 @@ pub struct Listing {
     appeared: HashMap<InstanceId, Timestamp>,
     /// When the latest new instance appeared in each group.
     launched: HashMap<GroupId, Timestamp>,
+    /// The Nodes of the outdated instances that noderoll has not asked to remove, whether or not they are still listed.
+    unremoved_nodes: HashSet<NodeRef>,
     /// How stale a listing may be.
     lag: Duration,
     /// The facts that stopped being true within the last `lag`, oldest first.
@@ -60,6 +62,17 @@ impl Listing {
     /// Accepts from now on what this write may bring back, such as an earlier size.
     pub(super) fn expect(&mut self, group: &GroupId, write: &CloudWrite) {
         self.superseded.retain(|it| !it.fact.may_return_with(group, write));
+        if let CloudWrite::Remove { instance, .. } = write
+            && let Some((_, instance)) = find(&self.groups, instance)
+        {
+            self.unremoved_nodes.remove(&instance.node);
+        }
+    }
+
+    /// Whether the instance has the Node of an outdated one from the first listing. The cloud has then repaired that
+    /// machine, which keeps its name and template and gives it a new ID.
+    pub fn is_recreated(&self, instance: &Instance) -> bool {
+        self.unremoved_nodes.contains(&instance.node)
     }
 
     pub fn appeared(&self, instance: &InstanceId) -> Option<Timestamp> {
@@ -98,6 +111,8 @@ impl Listing {
             if is_first {
                 // These may have been launched a moment ago.
                 let instances = groups.iter().flat_map(|group| group.instances.iter().map(move |it| (group, it)));
+                let old = instances.clone().map(|(_, it)| it).filter(|it| it.outdated.is_some() && it.is_alive());
+                self.unremoved_nodes = old.map(|it| it.node.clone()).filter(|it| *it != NodeRef::Unknown).collect();
                 let starting = instances.filter(|(_, it)| it.state == InstanceState::Starting);
                 let facts = starting.map(|(group, it)| OldFact::Unlisted(group.id.clone(), it.id.clone()));
                 self.supersede(facts, answered.time);

@@ -109,6 +109,9 @@ impl Observation {
             // An update is polled for minutes, and the listing has nothing to add until it ends.
             (Action::Cloud { write: CloudWrite::Update { .. }, .. }, Ok(Reply::Progress(Progress::Pending { .. }))) => {
             }
+            // A poll of an operation that is still where it was is no reason to list the pool again.
+            (Action::Cloud { operation, .. }, Ok(Reply::Progress(Progress::Pending { memo, .. })))
+                if self.attempts.was_pending(task) && (memo.is_none() || *memo == operation.memo) => {}
             (Action::Cloud { pool, .. }, _) => {
                 self.wrote.insert(*pool, finished);
             }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::{Failure, Pod, Ruling, Step, Treatment, Uid, Wait},
-    planner::{effects::Effects, time::Timer},
+    planner::{effects::Effects, static_pods::is_openshift_guard, time::Timer},
 };
 
 /// How long past its grace period a pod on an unreachable node is waited for.
@@ -49,7 +49,7 @@ fn action(drain: &NodeDrain, effects: &Effects, rulings: &Rulings, pod: &Pod) ->
     let is_built_in = pod.metadata.controller().is_some_and(|owner| owner.api_version.starts_with("apps/"));
     let is_orphan = pod.is_controlled_by("DaemonSet") && is_built_in && effects.cluster().workload_of(pod).is_none();
     let is_cleared = drain.options.machine_stays && !pod.is_mirror() && (pod.is_finished() || is_orphan);
-    let is_ownerless = is_running && (is_orphan || pod.metadata.controller().is_none());
+    let is_ownerless = is_running && (is_orphan || pod.metadata.controller().is_none()) && !is_openshift_guard(pod);
     let has_been_evicted = pod.is_terminating() && !drain.options.machine_stays;
     match strictest {
         _ if drain.options.pod_selector.as_ref().is_some_and(|it| !it.picks(&pod.metadata.labels)) => PodAction::Stays,

@@ -36,7 +36,7 @@ fn is_making_progress(view: PoolView) -> bool {
 
 fn has_its_own_end(view: PoolView, wait: &Wait) -> bool {
     match wait {
-        Wait::Zone { .. } | Wait::InFlight => view.order.are_others_working,
+        Wait::Zone { .. } | Wait::InFlight | Wait::GroupTurn { .. } => view.order.are_others_working,
         Wait::Pool { .. } | Wait::Interval { .. } | Wait::Policy { .. } => true,
         Wait::Soak { .. } | Wait::Step { .. } | Wait::Regression { .. } => true,
         Wait::Launch { detail: Some(_), .. } => view.mode().is_advancing(),

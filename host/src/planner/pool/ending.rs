@@ -20,6 +20,7 @@ use crate::{
         mark::{Mark, PODS_FAILED_TAINT},
         view::{Counts, HaltScope, Mode, PoolView, bounds, changes, labels, marks, steps, zones},
     },
+    spec::OnFailure,
 };
 
 /// How the pool would end if it ended now.
@@ -88,6 +89,7 @@ pub fn begin_clean_up(pool: &mut PoolMut, effects: &mut Effects) {
             format!("the cloud has left the pool less evenly spread than it was: {zones}"),
         );
     }
+    note_failed_template(pool.view(), effects);
     let withheld =
         observed.members().find_map(|member| Some((member.id(), labels::withheld_taint(pool.view(), member)?)));
     if let Some((instance, failure)) = withheld.filter(|_| pool.mode() == Mode::Roll) {
@@ -110,6 +112,22 @@ pub fn begin_clean_up(pool: &mut PoolMut, effects: &mut Effects) {
         wanted != group.bounds || wanted != bounds::without_hold(pool.view(), group)
     };
     pool.record.bounding = bounds::at_the_end(pool.view()).is_some_and(is_change).then(|| effects.new_operation());
+}
+
+/// Whatever grows the group next, such as an autoscaler, would get machines from the template that has failed.
+fn note_failed_template(view: PoolView, effects: &mut Effects) {
+    let has_failed = view.record.undo_reason.as_ref().is_some_and(|failure| failure.stops_all);
+    let is_going_back = view.is_rolling_back || view.spec.on_failure == OnFailure::Rollback;
+    for group in
+        view.recorded_groups().filter(|_| has_failed && !is_going_back && view.strategy.replaces_within_groups())
+    {
+        let message = format!(
+            "group {} still launches from {}, so whatever grows it gets the same machines; \
+             `noderoll rollback` puts the earlier template back",
+            group.id, group.template
+        );
+        effects.notice(Notice::TemplateStays, None, message);
+    }
 }
 
 /// Gives each Node the marks that it should have. In the clean-up that is none, and the pool then ends.

@@ -37,13 +37,14 @@ pub fn apply(pool: &mut PoolMut, effects: &mut Effects, are_groups_prepared: boo
             let room = capacity::needed_bounds(pool.view(), &counts, counted);
             let hold = hold.get_or_insert_with(|| Hold { before: group.bounds, room, ..Hold::default() });
             held = send(pool, effects, group, room, hold);
-            if matches!(held, Err(NotDone::Failed(_))) {
-                give_up_denied_protection(pool, effects, &group.id, hold);
+            if matches!(held, Err(NotDone::Failed(_))) && give_up_denied_protection(pool, effects, &group.id, hold) {
+                held = Err(NotDone::Waiting);
             }
         }
         hold.iter_mut().for_each(|hold| follow(pool, effects, &group.id, hold));
         if hold.as_ref().is_some_and(|hold| hold.holding.is_none() && is_shown(group, hold)) {
             pool.run.shown_holds.insert(group.id.clone());
+            hold.iter_mut().for_each(|it| it.protects |= it.lacked_protection && !capacity::lacks_protection(group));
         }
         pool.group_mut(&group.id).hold = hold;
         if let Err(failure) = ignore_waiting(held) {
@@ -69,24 +70,36 @@ fn send(pool: &mut PoolMut, effects: &mut Effects, group: &Group, room: Bounds, 
         hold.room = Bounds { min: room.min.min(hold.room.min), max: room.max.max(hold.room.max) };
         hold.protects = protects;
         hold.stops_automation |= group.finding(Finding::NEEDS_HOLD).is_some();
+        hold.lacked_protection |= capacity::lacks_protection(group);
         pool.forget_released_hold(&group.id);
         pool.run.shown_holds.remove(&group.id);
     }
-    let request = request_for(hold);
+    let (request, has_given_up_protection) = (request_for(hold), pool.run.unprotectable_groups.contains(&group.id));
     let operation =
         hold.holding.get_or_insert_with(|| Operation { memo: hold.undo.clone(), ..effects.new_operation() });
-    let wait = Write::new(&group.id, request).drive(effects, operation)?;
+    let write = Write::new(&group.id, request);
+    if has_given_up_protection && write.attempt(effects).on(&operation.id.to_string()).is_none() {
+        // The last error is the denial of the earlier operation, which says nothing about this one.
+        write.send(effects, operation);
+        return effects.block(Wait::Hold { group: group.id.clone() });
+    }
+    let wait = write.drive(effects, operation)?;
     effects.block_if(wait)
 }
 
-/// Ends a hold that the cloud does not let protect instances, so that nothing waits for that any longer.
-fn give_up_denied_protection(pool: &mut PoolMut, effects: &Effects, group: &GroupId, hold: &mut Hold) {
+/// Goes on without protection if the cloud denies it, and returns whether it does.
+fn give_up_denied_protection(pool: &mut PoolMut, effects: &mut Effects, group: &GroupId, hold: &mut Hold) -> bool {
     let error = effects.attempt(Subject::Group(group), Verb::Hold).error();
-    if hold.protects && error.is_some_and(|error| error.plugin_kind() == Some(PluginErrorKind::Denied)) {
-        (hold.protects, hold.holding) = (false, None);
-        pool.run.groups_to_protect.remove(group);
-        pool.run.unprotectable_groups.insert(group.clone());
-    }
+    let denial = error.filter(|error| hold.protects && error.plugin_kind() == Some(PluginErrorKind::Denied));
+    let Some(denial) = denial else { return false };
+    // The rest of the hold may not have been made, so it goes on as a new operation.
+    (hold.protects, hold.holding) = (false, Some(Operation { memo: hold.undo.clone(), ..effects.new_operation() }));
+    pool.run.groups_to_protect.remove(group);
+    pool.run.unprotectable_groups.insert(group.clone());
+    let risk = "if someone grows it just as noderoll sets its size, the cloud terminates an instance undrained";
+    effects.notice(Notice::Unprotected, None, format!("group {group} is resized unprotected ({denial}); {risk}"));
+    effects.decide_again();
+    true
 }
 
 fn request_for(hold: &Hold) -> CloudWrite {

@@ -1,9 +1,10 @@
 //! The host's own checks of a new or updated node, besides those of the validators: its kubelet is alive, it keeps
-//! out no pod that has to move, and a canary is as the watches show it. A pass holds only for as long as the node stays healthy.
+//! out no pod that has to move, its load balancers take it for healthy, and a canary is as the watches show it. A pass
+//! holds only for as long as the node stays healthy.
 
 use std::collections::BTreeMap;
 
-use super::handle::PoolMut;
+use super::{handle::PoolMut, listing};
 use crate::{
     model::{Action, Failure, InstanceId, Moment, Node, Pod, Reply, Subject, Wait},
     planner::{
@@ -12,7 +13,7 @@ use crate::{
         effects::{Effects, NotDone, StepResult, done_if, is_done},
         heartbeat::Heartbeat,
         mark::Mark,
-        view::{Member, PoolView, health},
+        view::{Member, PoolView, balancers, health},
     },
 };
 
@@ -47,6 +48,7 @@ impl HostChecks {
         let shut_out = is_compared.then(|| shut_out(view, member, node)).flatten();
         let wait = shut_out.map(|detail| Wait::ShutsOut { detail }).or((!is_alive).then_some(Wait::Lease));
         let wait = wait
+            .or_else(|| balancers::wait(view, member).inspect(|_| listing::expect_change(view, effects)))
             .or_else(|| (!view.record.canary_passed && confirm_watches(effects, node).is_err()).then_some(Wait::Watch));
         if wait.is_none() {
             self.heartbeats.remove(member.id());

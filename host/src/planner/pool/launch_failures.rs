@@ -122,3 +122,14 @@ pub fn retry_failed_instance(pool: &mut PoolMut, effects: &mut Effects, member: 
     note(pool, effects, &member.group.id, finding.message.clone(), None);
     true
 }
+
+/// Removes a new instance that the cloud has kept trying to create until its deadline, and fails the pool without blaming
+/// the target. Returns whether it is one.
+pub fn give_up_on_instance(pool: &mut PoolMut, effects: &mut Effects, member: &Member) -> bool {
+    let can_remove = pool.view().is_recorded(member.group) && pool.strategy.can_remove_from(member.group);
+    let finding = member.group.launch_failure_of(member.id()).filter(|it| it.code == Finding::LAUNCH_FAILED);
+    let Some(finding) = finding.filter(|_| member.entry.is_none() && can_remove) else { return false };
+    give_up(pool, effects, &member.group.id, &finding.message);
+    pool.retire(effects, member, Purpose::Unfit);
+    true
+}

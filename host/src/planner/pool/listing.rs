@@ -121,10 +121,13 @@ fn is_behind_the_record(view: PoolView) -> bool {
 }
 
 fn list_after(view: PoolView, effects: &mut Effects, pause: Duration) {
-    let last = view.attempt(Subject::Provider, Verb::List).last.as_ref().filter(|last| last.result.is_ok());
-    let is_due = last.is_none_or(|last| {
-        let was_kept = view.is_listed && view.listing.asked == last.started;
-        effects.has_reached(last.finished.time + if was_kept { pause } else { LAGGING_PAUSE })
+    let is_due = view.attempt(Subject::Provider, Verb::List).last.as_ref().is_none_or(|last| {
+        let pause = match &last.result {
+            Err(_) => Duration::ZERO,
+            Ok(_) if view.is_listed && view.listing.asked == last.started => pause,
+            Ok(_) => LAGGING_PAUSE,
+        };
+        effects.has_reached(last.finished.time + pause.max(effects.scope.poll_interval))
     });
     if is_due {
         effects.start_if_due(Subject::Provider, Action::List { pool: view.index, lag: view.lag() });

@@ -18,6 +18,7 @@ mod hooks;
 mod host_checks;
 mod launch;
 mod launch_failures;
+mod lifecycle_hook;
 mod listing;
 mod new_machines;
 mod node;

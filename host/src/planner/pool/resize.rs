@@ -41,7 +41,7 @@ pub fn grow(
 
 /// Puts a write of this size in the record. `follow_all` sends it.
 pub fn set(pool: &mut PoolMut, effects: &mut Effects, group: &Group, to: u32) -> Result<(), Failure> {
-    if is_done(await_protection(pool, effects, group, to))?
+    if is_done(await_protection(pool, effects, group))?
         && is_done(set_size::await_turn(pool.view(), effects, group, to))?
     {
         open(pool, group, to, ResizeMethod::SetSize { operation: effects.new_operation(), stop_at: None });
@@ -50,12 +50,8 @@ pub fn set(pool: &mut PoolMut, effects: &mut Effects, group: &Group, to: u32) ->
 }
 
 /// The size may overwrite one that someone has just raised, and the cloud would then terminate instances.
-fn await_protection(pool: &mut PoolMut, effects: &mut Effects, group: &Group, to: u32) -> StepResult {
-    if pool.run.unprotectable_groups.contains(&group.id) {
-        // The pool has failed for that. It must not also end without the nodes that it has removed.
-        return done_if(to > group.size && pool.view().ledger(group).surge() < 0);
-    }
-    let lacks_protection = capacity::lacks_protection(group);
+fn await_protection(pool: &mut PoolMut, effects: &mut Effects, group: &Group) -> StepResult {
+    let lacks_protection = capacity::lacks_protection(group) && !pool.run.unprotectable_groups.contains(&group.id);
     if lacks_protection && pool.run.groups_to_protect.insert(group.id.clone()) {
         effects.decide_again();
     }

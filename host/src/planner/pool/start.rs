@@ -11,7 +11,7 @@ use crate::{
     planner::{
         effects::{Effects, NotDone, StepResult},
         recovery::backlog,
-        view::{Mode, PoolState, PoolView, changes, forced, hook_points, marks, ownership},
+        view::{Mode, PoolState, PoolView, balancers, changes, forced, hook_points, marks, ownership},
     },
 };
 
@@ -73,6 +73,7 @@ fn start(pool: &mut PoolMut, effects: &mut Effects) {
     });
     pool.rollout.file_digest.clone_from(&pool.input.intent.file_digest);
     host_checks::note_broken_daemon_sets(pool);
+    pool.record.partly_healthy_balancers = balancers::partly_healthy(pool.view());
     pool.run.start(pool.input.now);
     announce(pool.view(), effects, |outdated, size| EventKind::Started { outdated, size });
     if marks::has_any(pool.view()) && !pool.rollout.results.contains_key(&pool.name) {

@@ -12,14 +12,14 @@ use super::{
     handle::PoolMut,
     hooks,
     host_checks::HostChecks,
-    launch_failures, listing, validators,
+    launch_failures, lifecycle_hook, listing, validators,
 };
 use crate::{
-    model::{EventKind, Failure, Group, HookPoint, InstanceState, NodeEntry, Purpose, Step, Subject, Verb, Wait},
+    model::{EventKind, Failure, Finding, HookPoint, InstanceState, NodeEntry, Purpose, Step, Subject, Verb, Wait},
     planner::{
         effects::Effects,
         time::Timer,
-        view::{Member, PoolView, changes, eligibility, health, labels},
+        view::{Member, PoolView, balancers, changes, eligibility, health, labels},
     },
 };
 
@@ -78,7 +78,12 @@ impl Validation {
         }
         let limit = view.spec.ready_timeout;
         let timed = examined.and_then(|wait| {
+            if let Some(wait) = lifecycle_hook::wait(view, effects, member.id(), Step::Validate)? {
+                return Ok(wait);
+            }
             let timed = effects.wait_or_time_out(Timer::NewNode, member.subject(), limit, Step::Validate, wait);
+            let remedy = || balancers::unhealthy_in(view, member)?.remedy.clone().filter(|_| member.is_ready());
+            let timed = timed.map_err(|failure| Failure { remedy: remedy(), ..failure });
             // The listings that are taken for stale may be right, and the instance be gone.
             if timed.is_err() && listing::is_held_back(view) { Ok(Wait::Listing) } else { timed }
         });
@@ -87,6 +92,7 @@ impl Validation {
                 effects.show_node(member.id(), member.name(), Step::Validate, vec![wait]);
             }
             Ok(_) => {}
+            Err(_) if launch_failures::give_up_on_instance(pool, effects, member) => {}
             Err(failure) => reject(pool, effects, member, failure),
         }
     }
@@ -105,9 +111,9 @@ impl Validation {
     /// Asks what needs asking about a node that is not validated, and returns the first thing that it waits for.
     fn examine(&mut self, pool: &mut PoolMut, effects: &mut Effects, member: &Member) -> Result<Wait, Failure> {
         if member.instance.state == InstanceState::Failed {
-            return Err(instance_failed(member.group));
+            return Err(instance_failed(member));
         }
-        let Some(entry) = member.entry else { return Ok(Wait::Join) };
+        let Some(entry) = member.entry else { return join_wait(member) };
         if let Some(wait) = readiness_wait(pool.view(), effects, member, entry)? {
             return Ok(wait);
         }
@@ -192,8 +198,8 @@ fn remember_undated(pool: &mut PoolMut) {
     }
 }
 
-/// Whether an outdated newcomer may be from before its group had the target: a launch that was under way, or an old
-/// machine whose Node has registered again.
+/// Whether an outdated newcomer may be from before its group had the target: a launch that was under way, an old
+/// machine whose Node has registered again, or one that the cloud has recreated as it was.
 fn may_predate_the_target(view: PoolView, member: &Member) -> bool {
     let group = member.group;
     let state = view.record.groups.get(&group.id);
@@ -205,6 +211,7 @@ fn may_predate_the_target(view: PoolView, member: &Member) -> bool {
     let size = view.owners_size(group) + view.ledger(group).pending_scale_in();
     let may_be_anothers = size > view.count_in(group, |it| it.is_preexisting).into();
     changes::wanted_update(view, group).is_some()
+        || view.listing.is_recreated(member.instance)
         || state.is_some_and(|state| state.update.is_some())
         || (view.is_rolling_back && updated_at.is_some_and(was_listed_by))
         || (may_be_anothers && updated_at.max(view.run.started_at()).is_some_and(was_listed_by))
@@ -223,8 +230,17 @@ fn reject(pool: &mut PoolMut, effects: &mut Effects, member: &Member, failure: F
     }
 }
 
-fn instance_failed(group: &Group) -> Failure {
-    let finding = group.latest_launch_failure();
+/// What an instance with no Node waits for. The cloud may still be trying to create it.
+fn join_wait(member: &Member) -> Result<Wait, Failure> {
+    match member.group.launch_failure_of(member.id()) {
+        None => Ok(Wait::Join),
+        Some(finding) if finding.code == Finding::LAUNCH_REJECTED => Err(instance_failed(member)),
+        Some(it) => Ok(Wait::Launch { group: member.group.id.clone(), missing: 1, detail: Some(it.message.clone()) }),
+    }
+}
+
+fn instance_failed(member: &Member) -> Failure {
+    let finding = member.group.launch_failure_of(member.id()).or(member.group.latest_launch_failure());
     let words = finding.map(|it| format!(": {}", it.message)).unwrap_or_default();
     let failure = Failure::new(Step::Validate, format!("the cloud reports its instance as failed{words}"));
     Failure { remedy: finding.and_then(|it| it.remedy.clone()), ..failure }

@@ -15,7 +15,9 @@ use crate::{
         effects::Effects,
         symptom::cause_among,
         view::{
-            Counts, Member, PoolView, capacity, changes,
+            Counts, Member, PoolView,
+            balancers::partly_healthy,
+            capacity, changes,
             eligibility::{self, NO_ROOM_REMEDY},
             ownership,
         },
@@ -50,6 +52,7 @@ pub fn check(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answ
     let counts = Counts::of(view);
     check_nodes(view, report);
     check_findings(view, report, findings);
+    check_balancers(view, report);
     groups::check_with_work(view, report);
     versions::check_skew(view, report, version);
     control_plane::check(view, report, &counts, readyz_failure.as_deref());
@@ -114,17 +117,22 @@ fn check_nodes(view: PoolView, report: &mut Report) {
 fn check_findings(view: PoolView, report: &mut Report, preflight: &[Finding]) {
     let all = changes::groups_with_work(view).into_iter().flat_map(|group| &group.findings).chain(preflight);
     // The plan shows the others elsewhere, or has no use for them.
-    for finding in all.filter(|it| (it.code == Finding::NEEDS_HOLD || !it.is_for_the_host()) && it.stray.is_none()) {
-        let severity = match finding {
-            Finding { blocking: true, .. } => Severity::Blocker,
-            Finding { code, .. } if code == Finding::NEEDS_HOLD => Severity::Note,
-            _ => Severity::Warning,
-        };
-        let concern =
-            Concern { remedy: finding.remedy.clone(), ..Concern::new(severity, &finding.code, &finding.message) };
+    let all = all.filter(|it| it.stray.is_none() && !it.even_if_current);
+    for concern in all.filter(|it| it.code == Finding::NEEDS_HOLD || !it.is_for_the_host()).map(groups::concern_of) {
         // In the middle of a resize, the obstacle may be the provider's own doing.
         let is_resizing = view.record.groups.values().any(|group| group.resize.is_some());
         if is_resizing { report.block(concern) } else { report.add(concern) }
+    }
+}
+
+fn check_balancers(view: PoolView, report: &mut Report) {
+    let balancers = if view.has_record { view.record.partly_healthy_balancers.clone() } else { partly_healthy(view) };
+    for name in balancers.iter().filter(|_| view.has_outdated() && !view.spec.absent) {
+        let message = format!(
+            "some Ready nodes are unhealthy in the load balancer {name}, so new nodes need not be healthy in it"
+        );
+        let remedy = "unless its check is meant to pass only where a certain pod runs, mend those nodes first";
+        report.add(Concern::warning("partly-healthy-balancer", message).remedy(remedy));
     }
 }
 

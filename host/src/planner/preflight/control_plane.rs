@@ -2,18 +2,22 @@
 
 use super::report::Report;
 use crate::{
-    model::{Concern, some},
-    planner::view::{
-        Counts, Member, ObservedPool, PoolView, bounds,
-        eligibility::{HALF_JOINED, LAST_SERVER, LAST_SERVER_REMEDY},
-        health,
+    model::{Concern, HookPoint, some},
+    planner::{
+        static_pods,
+        view::{
+            Counts, Member, ObservedPool, PoolView, bounds,
+            eligibility::{HALF_JOINED, LAST_SERVER, LAST_SERVER_REMEDY},
+            health, hook_points,
+        },
     },
-    spec::Role,
+    spec::{EtcdMemberRemoval, Role},
 };
 
 pub fn check(view: PoolView, report: &mut Report, counts: &Counts, readyz_failure: Option<&str>) {
     check_members(view, report, readyz_failure);
     check_shrink(view, report);
+    check_etcd(view, report);
     let control_plane = || report.pools.iter().filter(|pool| pool.spec.role == Role::ControlPlane);
     let is_open = |pool: &&ObservedPool| {
         view.rollout.pools.contains_key(&pool.name) || (!view.is_control_plane() && pool.has_outdated())
@@ -74,6 +78,31 @@ fn check_shrink(view: PoolView, report: &mut Report) {
         }
         3u32.. => {}
     }
+}
+
+/// A member whose machine is gone still counts towards etcd's quorum, so replacing them all would lose that.
+fn check_etcd(view: PoolView, report: &mut Report) {
+    let shrinks = bounds::wanted_resize(view).is_some_and(|(from, to)| to < from);
+    let going = view.members().filter(|it| shrinks || (it.is_outdated() && view.strategy.replaces_machines()));
+    let nodes = going.filter_map(Member::node).filter(|node| static_pods::runs_etcd(view.cluster(), node));
+    let names: Vec<_> = nodes.map(|node| node.name()).collect();
+    let points = [HookPoint::BeforeDrain, HookPoint::AfterDrain, HookPoint::NodeRemoved];
+    let has_hook = points.into_iter().any(|point| !hook_points::hooks_at(view, point).is_empty());
+    let (problem, remedy) = match view.spec.etcd_member_removal {
+        _ if names.is_empty() => return,
+        None => (
+            "the file does not say how their members are removed",
+            "add a hook that removes each member, and set `etcdMemberRemoval: hook`; under kOps, k3s or RKE2, \
+             which see to that, set `etcdMemberRemoval: automatic`",
+        ),
+        Some(EtcdMemberRemoval::Hook) if !has_hook => (
+            "no hook is called as a node goes, although etcdMemberRemoval is `hook`",
+            "add a hook that removes the member at `after-drain` or `node-removed`",
+        ),
+        Some(_) => return,
+    };
+    let message = format!("etcd runs on {}, and {problem}; dead members would cost the quorum", some(&names));
+    report.block(Concern::blocker("etcd-members", message).remedy(remedy));
 }
 
 fn check_members(view: PoolView, report: &mut Report, readyz_failure: Option<&str>) {

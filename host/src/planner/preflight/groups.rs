@@ -10,7 +10,7 @@ use super::{
     versions,
 };
 use crate::{
-    model::{Ability, Concern, Failure, Group, GroupId, Reply, Severity, some},
+    model::{Ability, Concern, Failure, Finding, Group, GroupId, Reply, Severity, some},
     planner::{
         effects::Effects,
         view::{PoolView, bounds, changes, labels},
@@ -38,6 +38,10 @@ pub fn check_with_or_without_work(view: PoolView, effects: &mut Effects, report:
         report.add(Concern::warning("group-stays", message));
     }
     let preflight = ready!(reads::provider_findings(view, effects))?;
+    if let Reply::Findings(findings) = preflight {
+        let all = view.groups.iter().flat_map(|group| &group.findings).chain(findings);
+        all.filter(|finding| finding.even_if_current).for_each(|finding| report.block(concern_of(finding)));
+    }
     let input = view.input;
     let is_stray =
         |id: &GroupId| input.observed.listings.values().flat_map(|it| &it.groups).all(|group| group.id != *id);
@@ -55,7 +59,30 @@ pub fn check_with_or_without_work(view: PoolView, effects: &mut Effects, report:
     Poll::Ready(Ok(()))
 }
 
+pub fn concern_of(finding: &Finding) -> Concern {
+    let severity = match finding.code.as_str() {
+        _ if finding.blocking => Severity::Blocker,
+        Finding::NEEDS_HOLD | Finding::AWAITS_TURN => Severity::Note,
+        _ => Severity::Warning,
+    };
+    Concern { remedy: finding.remedy.clone(), ..Concern::new(severity, &finding.code, &finding.message) }
+}
+
+/// A k3s or RKE2 node keeps a password on its disk, without which it cannot join again under the name of its Node.
+fn check_node_passwords(view: PoolView, report: &mut Report) {
+    let wiped =
+        view.outdated().filter(|it| it.group.finding(Finding::WIPES_DISKS).is_some()).filter_map(|it| it.node());
+    let has_password = |version: &str| version.contains("+k3s") || version.contains("+rke2");
+    let names = wiped.filter(|it| has_password(&it.status.node_info.kubelet_version)).map(|it| it.name()).collect_vec();
+    if !names.is_empty() && !view.strategy.replaces_machines() {
+        let message =
+            format!("an update would wipe the node password of {}, which k3s and RKE2 need to rejoin", some(&names));
+        report.block(Concern::blocker("node-password", message).remedy("use `strategy: replace`"));
+    }
+}
+
 pub fn check_with_work(view: PoolView, report: &mut Report) {
+    check_node_passwords(view, report);
     for group in changes::groups_with_work(view) {
         if let Some((what, remedy)) = unsupported(view, group) {
             report.block(Concern::blocker("unsupported", format!("group {} {what}", group.id)).remedy(remedy));
@@ -86,7 +113,9 @@ fn chooses_its_zones<'a>(view: PoolView<'a, '_>) -> Option<&'a GroupId> {
     let has_spares = view.strategy.replaces_machines() && !view.spec.absent && view.spec.window(view.size()).surge > 0;
     let has_zones = |group: &Group| !view.alive_in(group).map(|member| &member.instance.zone).all_equal();
     let mut groups = view.observed.outdated().filter(|_| has_spares).map(|member| member.group).unique_by(|it| &it.id);
-    groups.find(|group| !group.launches_by_zone() && has_zones(group)).map(|group| &group.id)
+    groups
+        .find(|group| !group.launches_by_zone() && group.finding(Finding::UNEVEN_ZONES).is_none() && has_zones(group))
+        .map(|group| &group.id)
 }
 
 fn unsupported(view: PoolView, group: &Group) -> Option<(&'static str, &'static str)> {

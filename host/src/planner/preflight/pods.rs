@@ -12,6 +12,7 @@ use crate::{
         drain::{self, NodeDrain, PodAction, Rulings, is_impossible, replicated, would_not_be_recreated},
         effects::Effects,
         local_volumes::local_volumes,
+        static_pods,
         symptom::cause_among,
         view::{PoolView, bounds},
         workloads::{LoneReplica, lone_replica},
@@ -261,7 +262,7 @@ fn check_losses(pod: &Pod, concerns: &mut PodConcerns) {
         let remedy = "annotate it karpenter.sh/do-not-disrupt, or let it finish by a policy";
         concerns.add(pod, Concern::warning("job", "the Job will have to start again").remedy(remedy));
     }
-    if pod.metadata.controller().is_none() {
+    if pod.metadata.controller().is_none() && !static_pods::is_openshift_guard(pod) {
         concerns.add(pod, Concern::warning("ownerless-pod", "evicted, and not recreated by any controller"));
     }
 }

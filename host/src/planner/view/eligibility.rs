@@ -8,7 +8,7 @@ use super::{
     spares, steps,
 };
 use crate::{
-    model::{Attempt, Node, Purpose, Reply, Retirement, Verb, Wait},
+    model::{Attempt, Finding, Node, Purpose, Reply, Retirement, Verb, Wait},
     planner::{local_volumes::local_volumes, mark::Mark, strategy::CanaryEvidence, workloads::controller_of},
 };
 
@@ -18,8 +18,11 @@ pub const NO_ROOM_REMEDY: &str =
 pub const LAST_SERVER: &str = "emptying it would leave no working control-plane node";
 pub const LAST_SERVER_REMEDY: &str = "first give the pool that takes its place a `size`, and apply that";
 
-/// Why this node cannot be retired at all, until a person does something.
+/// Why this node cannot be retired at all, until a person or the provider does something.
 pub fn blocked(view: PoolView, member: &Member) -> Option<Wait> {
+    if let Some(finding) = member.group.finding(Finding::AWAITS_TURN) {
+        return Some(Wait::GroupTurn { group: member.group.id.clone(), detail: finding.message.clone() });
+    }
     let is_misplaced = !view.is_control_plane() && member.node().is_some_and(Node::is_control_plane);
     let detail = match member.instance.blocked.as_deref() {
         Some(why) => why.to_owned(),
@@ -40,7 +43,7 @@ pub fn data_at_risk(view: PoolView, member: &Member) -> Option<Wait> {
     Some(Wait::Blocked { instance: member.name().to_owned(), detail })
 }
 
-/// What keeps every node of the pool from starting, as far as its turn, its taints and its canary go.
+/// What keeps every node of the pool from starting, as far as its turn, its blockers, its taints and its canary go.
 pub fn pool_wait(view: PoolView, counts: &Counts) -> Option<Wait> {
     // Otherwise a pod could land on a node that it will have to leave again.
     let untainted = || view.outdated().find(|member| member.lacks_mark(Mark::Outdated)).map(Member::patch_wait);
@@ -48,10 +51,20 @@ pub fn pool_wait(view: PoolView, counts: &Counts) -> Option<Wait> {
     // An update that has failed once has to pass on that node before any other starts.
     let is_retrying = view.record.retiring.values().any(Retirement::has_failed_update);
     (view.order.wait.clone())
+        .or_else(|| blocker_wait(view))
         .or_else(untainted)
         .or(is_changing_size.then_some(Wait::Size))
         .or(is_retrying.then_some(Wait::Canary))
         .or_else(|| canary_wait(view, counts))
+}
+
+/// A blocker that has come up since the plan, such as the cloud's own update of a group.
+fn blocker_wait(view: PoolView) -> Option<Wait> {
+    view.recorded_groups().find_map(|group| {
+        let finding = group.findings.iter().find(|finding| finding.blocking)?;
+        let remedy = finding.remedy.as_ref().map(|remedy| format!(" ({remedy})")).unwrap_or_default();
+        Some(Wait::Blocker { group: group.id.clone(), detail: format!("{}{remedy}", finding.message) })
+    })
 }
 
 /// Until the canary has passed, an old node goes only if a canary cannot be had otherwise.

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     model::{
-        Ending, FailedOn, HookPoint, InstanceId, Moment, Node, NodeEntry, NodePatch, NodeState, Purpose, Recovery,
-        Subject, Verb,
+        Ending, FailedOn, Finding, HookPoint, InstanceId, Moment, Node, NodeEntry, NodePatch, NodeState, Purpose,
+        Recovery, Subject, Verb,
     },
     planner::{
         input::PlanInput,
@@ -59,11 +59,17 @@ impl<'a, 's> WantedMarks<'a, 's> {
                 (Mark::Cordon, is_retiring),
                 (Mark::ExcludedFromLoadBalancers, is_retiring),
                 (Mark::Retiring, is_retiring),
-                (Mark::ScaleDownDisabled, is_retiring || self.spares.contains(&member.id())),
+                (Mark::ScaleDownDisabled, is_retiring || self.is_kept_from_autoscaler(member)),
                 (Mark::ReadyHookDone, has_run_hooks),
             ]);
         }
         Some(marks.into_iter().filter_map(|(mark, is_wanted)| is_wanted.then_some(mark)).collect())
+    }
+
+    /// The autoscaler must not take a spare, nor choose a new node where the group would then delete an old one instead.
+    fn is_kept_from_autoscaler(&self, member: &Member) -> bool {
+        let would_cost_another = !member.is_outdated() && member.group.finding(Finding::SCALES_IN_OLD_FIRST).is_some();
+        would_cost_another || self.spares.contains(&member.id())
     }
 
     fn is_to_be_cordoned(&self, member: &Member) -> bool {

@@ -4,6 +4,7 @@
 //! `PoolView` adds the record and what this run remembers. Each other module answers one kind of question about a
 //! `PoolView`, for the steps in `pool` and for `preflight` alike.
 
+pub mod balancers;
 pub mod bounds;
 pub mod capacity;
 pub mod changes;

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     model::{
-        Ability, Attempt, ClusterView, Group, GroupId, GroupRecord, InstanceId, PoolContext, PoolKey, PoolRecord,
-        Record, Removal, Retirement, RollbackPhase, RollbackState, SizeLedger, Subject, Verb, WRITE_DELAY,
+        Ability, Attempt, ClusterView, Finding, Group, GroupId, GroupRecord, InstanceId, PoolContext, PoolKey,
+        PoolRecord, Record, Removal, Retirement, RollbackPhase, RollbackState, SizeLedger, Subject, Verb, WRITE_DELAY,
     },
     planner::{
         disruptions::Disruptions,
@@ -24,6 +24,8 @@ use crate::{
 
 /// The cloud and the API server get at least this long, since their pace has nothing to do with how fast nodes boot.
 const SHORTEST_API_TIMEOUT: Duration = Duration::from_secs(2 * 60);
+/// The longest interval that a provider may ask for.
+const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(60);
 
 /// An immutable view of one pool. It dereferences to the `ObservedPool`.
 #[derive(Clone, Copy)]
@@ -136,7 +138,13 @@ impl<'a, 's> PoolView<'a, 's> {
 
     pub fn api_timeout(self) -> Duration {
         // A write may have to be seen not to have happened, and then be sent and seen again.
-        self.spec.ready_timeout.max(SHORTEST_API_TIMEOUT).max(self.lag() * 3)
+        self.spec.ready_timeout.max(SHORTEST_API_TIMEOUT).max((self.lag() + self.poll_interval() * 2) * 3)
+    }
+
+    /// The least time between two listings, or two polls of one operation.
+    pub fn poll_interval(self) -> Duration {
+        let stated = self.listing.groups.iter().filter_map(|group| group.finding(Finding::POLL_INTERVAL)?.duration);
+        self.spec.poll_interval.unwrap_or_else(|| stated.max().unwrap_or_default().min(LONGEST_POLL_INTERVAL))
     }
 
     /// How long after a write has been sent the listing must show it, if it has happened.
@@ -238,6 +246,7 @@ impl<'a, 's> PoolView<'a, 's> {
             in_flight: in_flight.collect(),
             disruptions: Disruptions::new(self.cluster(), recoveries),
             api_timeout: self.api_timeout(),
+            poll_interval: self.poll_interval(),
             run_started_at: self.run_start.at,
         }
     }

@@ -13,7 +13,7 @@ use super::{
     pool_view::{Mode, PoolView},
 };
 use crate::{
-    model::{GroupId, ZoneRebalance},
+    model::{Finding, GroupId, ZoneRebalance},
     planner::strategy::Strategy,
 };
 
@@ -74,7 +74,8 @@ pub fn describe_uneven(view: PoolView) -> Option<String> {
 fn spreads<'z>(view: PoolView<'z, 'z>) -> BTreeMap<Option<&'z GroupId>, Spread<'z>> {
     let mut spreads: BTreeMap<_, Spread> = BTreeMap::new();
     let has_replaced = view.mode() == Mode::Roll && view.record.rolled > 0 && view.strategy.replaces_machines();
-    for (id, state) in view.record.groups.iter().filter(|_| has_replaced) {
+    let is_spread_evenly = |id| view.group(id).is_none_or(|group| group.finding(Finding::UNEVEN_ZONES).is_none());
+    for (id, state) in view.record.groups.iter().filter(|(id, _)| has_replaced && is_spread_evenly(id)) {
         let spread = spreads.entry(view.strategy.zone_scope(id)).or_default();
         state.zones.iter().for_each(|(zone, count)| spread.entry(zone).or_default().0 += count);
         let now = view.count_by(|member| member.instance.zone.as_deref().filter(|_| member.group.id == *id));

@@ -3,6 +3,7 @@
 mod artifact;
 mod client;
 mod digest;
+mod login;
 mod store;
 
 use oci_client::Reference;

@@ -60,7 +60,7 @@ async fn each_write_reaches_its_function_of_the_provider() {
         PluginErrorKind::Conflict
     );
     assert_eq!(write(CloudWrite::Remove { instance: "i-1".into(), shrink: true }, None).await, Ok(Progress::Done));
-    let set_serving = CloudWrite::SetServing { instance: "i-1".into(), serving: false };
+    let set_serving = CloudWrite::SetServing { instance: "i-1".into(), serving: false, undo: None };
     assert_eq!(write(set_serving, None).await.unwrap_err().kind, PluginErrorKind::Unsupported);
     assert_eq!(write(CloudWrite::Release { undo: memo }, None).await, Ok(Progress::Done));
     assert_eq!(

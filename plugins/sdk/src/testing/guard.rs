@@ -51,7 +51,13 @@ fn is_granted(request: &Request, needs: &Needs, may_write: bool) -> bool {
     let Some(grant) = needs.grants.get(&request.endpoint) else { return false };
     let covers = |rules: &[String]| rules.iter().any(|rule| rule_covers(rule, request));
     let never_a_read = matches!(request.method.as_str(), "PUT" | "PATCH" | "DELETE");
-    (!never_a_read && covers(&grant.read)) || (may_write && covers(&grant.write))
+    (!never_a_read && covers(&grant.read)) || ((may_write || is_dry_run_of_a_pod(request)) && covers(&grant.write))
+}
+
+fn is_dry_run_of_a_pod(request: &Request) -> bool {
+    let segments: Vec<_> = request.path_and_query.split('/').collect();
+    (request.endpoint.as_str(), request.method.as_str()) == ("cluster", "POST")
+        && matches!(segments[..], ["", "api", "v1", "namespaces", _, "pods?dryRun=All&fieldValidation=Strict"])
 }
 
 fn rule_covers(rule: &str, request: &Request) -> bool {

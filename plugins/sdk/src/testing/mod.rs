@@ -2,8 +2,12 @@
 //!
 //! Like the real host, the fake reads the config again for each call, and allows writes only inside an operation. It
 //! refuses requests that the plugin's own [`Needs`] do not cover, or that have a forbidden path or header.
+//!
+//! If `NODEROLL_REQUEST_LOG` names a file, each request is appended to it as a line of JSON, so that the requests of all
+//! tests can be checked against the service's own description of its API.
 
 mod guard;
+mod request_log;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -188,7 +192,12 @@ fn store(op: &mut Operation, memo: &Memo) {
 
 /// Creates an operation with no memo.
 pub fn operation() -> Operation {
-    Operation { id: "6f1c1a52-8d0e-4b7a-9c35-2e4d7b90a1f3".into(), memo: Memo::default(), protect: false }
+    Operation {
+        id: "6f1c1a52-8d0e-4b7a-9c35-2e4d7b90a1f3".into(),
+        memo: Memo::default(),
+        protect: false,
+        undo: Memo::default(),
+    }
 }
 
 /// Builds a fake server's response. The body may be text or [`json!`].
@@ -204,7 +213,7 @@ pub fn from_json<T: DeserializeOwned>(json: Value) -> T {
 
 /// Replaces the component's imports in native tests.
 pub(crate) mod host {
-    use super::{CALLER, Error, ErrorKind, Level, Request, Response, Result, guard};
+    use super::{CALLER, Error, ErrorKind, Level, Request, Response, Result, guard, request_log};
 
     pub fn send(request: &Request) -> Result<Response> {
         let state = CALLER.with_borrow(Clone::clone).expect("a request was sent outside a call by FakeHost");
@@ -212,6 +221,7 @@ pub(crate) mod host {
         let endpoint = &request.endpoint;
         guard::check(request, &state.needs, state.may_write).map_err(|why| Error::new(ErrorKind::Denied, why))?;
         state.requests.push(request.clone());
+        request_log::append(request);
         let server = state.servers.get_mut(endpoint);
         server.unwrap_or_else(|| panic!("nothing serves the endpoint {endpoint}"))(request)
     }

@@ -26,7 +26,7 @@ same_cases!(ErrorKind => types::ErrorKind:
 same_cases!(types::ErrorKind => ErrorKind:
     InvalidConfig Denied NotFound Conflict Throttled Unavailable NoCapacity Unsupported Failed Other);
 
-fn millis(duration: Duration) -> u64 {
+pub(super) fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
@@ -50,8 +50,9 @@ impl From<types::Error> for Error {
 
 impl From<types::Operation> for Operation {
     fn from(op: types::Operation) -> Self {
-        let protect = serde_json::from_str::<Value>(&op.extra).is_ok_and(|extra| extra["protect"] == true);
-        Self { id: op.id, memo: Memo(op.memo), protect }
+        let extra: Value = serde_json::from_str(&op.extra).unwrap_or_default();
+        let undo = Memo(extra["undo"].as_str().map(str::to_owned));
+        Self { id: op.id, memo: Memo(op.memo), protect: extra["protect"] == true, undo }
     }
 }
 

@@ -1,8 +1,10 @@
 //! The exports of providers.
 
+use serde_json::json;
+
 use super::bindings::provider::exports::noderoll::plugin::provider as wit;
 use super::bindings::types::{Operation, Progress};
-use super::convert::{convert_all, same_cases};
+use super::convert::{convert_all, millis, same_cases};
 use super::{Component, Package, WitResult, load, parse};
 use crate::provider::{Ability, Bounds, Finding, Group, Instance, NodeRef, Pool, Resolution, State};
 use crate::{Memo, Provider, Result};
@@ -155,8 +157,15 @@ impl From<Instance> for wit::Instance {
 }
 
 impl From<Finding> for wit::Finding {
-    fn from(Finding { code, blocking, message, remedy, at, stray }: Finding) -> Self {
+    fn from(finding: Finding) -> Self {
+        let Finding { code, blocking, message, remedy, at, stray, .. } = finding;
         let at_ms = at.and_then(|at| at.as_millisecond().try_into().ok());
-        Self { code, blocking, message, remedy, at_ms, stray, extra: String::new() }
+        let extra = json!({
+            "instance": finding.instance,
+            "balancer": finding.balancer,
+            "durationMs": finding.duration.map(millis),
+            "evenIfCurrent": finding.even_if_current,
+        });
+        Self { code, blocking, message, remedy, at_ms, stray, extra: extra.to_string() }
     }
 }

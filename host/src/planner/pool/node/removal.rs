@@ -9,7 +9,7 @@ use crate::{
     planner::{
         cloud_write::{Write, WriteState},
         effects::{Effects, retry_wait},
-        pool::{handle::PoolMut, hooks, listing},
+        pool::{handle::PoolMut, hooks, lifecycle_hook, listing},
         time::Timer,
         view::{Counts, Member, PoolView, capacity},
     },
@@ -62,7 +62,10 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, node: &mut NodeInFlight
         WriteState::Unknown(since) if listing::catch_up(pool.view(), effects, since.time).is_ok() => return Ok(None),
         WriteState::Done(_) | WriteState::Unknown(_) => listing::expect_change(pool.view(), effects),
     }
-    write.wait(effects).map(Some)
+    match lifecycle_hook::wait(pool.view(), effects, &node.id, Step::Remove)? {
+        None => write.wait(effects).map(Some),
+        wait => Ok(wait),
+    }
 }
 
 fn request_for(instance: &InstanceId, removal: Option<&Removal>) -> CloudWrite {
@@ -93,7 +96,9 @@ pub fn await_termination(pool: &mut PoolMut, effects: &mut Effects, node: &NodeI
     let (view, limit) = (pool.view(), pool.view().api_timeout());
     let entry =
         node.recorded_node(view.cluster()).filter(|it| is_replaced && !is_taken_over(view, it, &node.retirement));
-    let wait = if view.member(&node.id).is_some() {
+    let wait = if let Some(wait) = lifecycle_hook::wait(view, effects, &node.id, Step::Remove)? {
+        Some(wait)
+    } else if view.member(&node.id).is_some() {
         listing::expect_change(view, effects);
         Some(effects.wait_or_time_out(Timer::Gone, node.subject(), limit, Step::Remove, Wait::Gone)?)
     } else if !is_ours && listing::confirm(view, effects, Timer::Missing, node.subject()).is_err() {
