@@ -3,10 +3,10 @@
 use std::fmt;
 
 use noderoll_sdk::provider::State;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
 use crate::api::List;
+use crate::fields::Fields;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -36,6 +36,8 @@ pub struct Asg {
     #[serde(default, rename = "LoadBalancerNames")]
     pub classic_balancers: List<String>,
     #[serde(default)]
+    pub traffic_sources: List<TrafficSource>,
+    #[serde(default)]
     pub health_check_type: String,
     #[serde(default)]
     pub new_instances_protected_from_scale_in: bool,
@@ -43,9 +45,9 @@ pub struct Asg {
     pub capacity_rebalance: bool,
     #[serde(default)]
     pub max_instance_lifetime: u32,
-    pub warm_pool_configuration: Option<IgnoredAny>,
+    pub warm_pool_configuration: Option<WarmPool>,
     #[serde(default)]
-    pub enabled_metrics: List<IgnoredAny>,
+    pub enabled_metrics: List<Metric>,
     #[serde(default)]
     pub deletion_protection: String,
     #[serde(default)]
@@ -95,6 +97,23 @@ impl Asg {
 
     pub fn active_count(&self) -> u32 {
         self.active_members().map(|_| 1).sum()
+    }
+
+    /// Returns how many more instances the fullest zone has than the emptiest.
+    pub fn zone_skew(&self) -> u32 {
+        let count = |zone: &String| self.active_members().filter(|it| it.availability_zone == *zone).map(|_| 1).sum();
+        let counts = || self.availability_zones.iter().map::<u32, _>(count);
+        counts().max().unwrap_or_default() - counts().min().unwrap_or_default()
+    }
+
+    /// Returns an AWS CLI command for the group, to suggest in a remedy.
+    pub fn cli(&self, command: &str, options: &str) -> String {
+        let name = self.name.replace('\'', r"'\''");
+        format!("`{}`", format!("aws autoscaling {command} --auto-scaling-group-name '{name}' {options}").trim_end())
+    }
+
+    pub fn has_mixed_policy(&self) -> bool {
+        self.mixed_instances_policy.launch_template.launch_template_specification.is_some()
     }
 
     pub fn mixes_spot_and_on_demand(&self) -> bool {
@@ -203,6 +222,7 @@ struct MixedTemplate {
 pub struct Override {
     /// Empty if the group uses attribute-based instance type selection.
     pub instance_type: String,
+    pub instance_requirements: Fields,
     pub weighted_capacity: String,
     pub launch_template_specification: Option<TemplateRef>,
     pub image_id: String,
@@ -226,4 +246,32 @@ pub struct Tag {
 #[serde(default, rename_all = "PascalCase")]
 pub struct Operator {
     pub principal: String,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct WarmPool {
+    pub max_group_prepared_capacity: Option<i64>,
+    pub min_size: u32,
+    pub pool_state: String,
+    pub instance_reuse_policy: ReusePolicy,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct ReusePolicy {
+    pub reuse_on_scale_in: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Metric {
+    pub metric: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct TrafficSource {
+    pub identifier: String,
+    pub r#type: String,
 }

@@ -8,10 +8,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::api::{Api, Call, List, Page, Service};
-use crate::asg::Asg;
+use crate::asg::{Asg, Member};
 use crate::fields::Fields;
 
 const PAGE_SIZE: usize = 100;
+const ACTIVE_REFRESH: [&str; 5] = ["Pending", "InProgress", "Baking", "Cancelling", "RollbackInProgress"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -52,6 +53,7 @@ struct Reply<T> {
     #[serde(alias = "DescribeScalingActivitiesResult", alias = "DescribeInstanceRefreshesResult")]
     #[serde(alias = "DescribeLifecycleHooksResult", alias = "DescribePoliciesResult")]
     #[serde(alias = "DescribeScheduledActionsResult", alias = "DescribeNotificationConfigurationsResult")]
+    #[serde(alias = "DescribeWarmPoolResult")]
     result: Listed<T>,
 }
 
@@ -59,7 +61,7 @@ struct Reply<T> {
 struct Listed<T> {
     #[serde(rename = "AutoScalingGroups", default = "List::default")]
     #[serde(alias = "Activities", alias = "InstanceRefreshes", alias = "LifecycleHooks", alias = "ScalingPolicies")]
-    #[serde(alias = "ScheduledUpdateGroupActions", alias = "NotificationConfigurations")]
+    #[serde(alias = "ScheduledUpdateGroupActions", alias = "NotificationConfigurations", alias = "Instances")]
     list: List<T>,
     #[serde(rename = "NextToken")]
     next_token: Option<String>,
@@ -146,11 +148,15 @@ impl Api<'_> {
         Ok(activities)
     }
 
-    /// Returns the newest instance refreshes. An active refresh is always among them, because no other can start while
-    /// it runs.
-    pub fn recent_refreshes(self, group: &Asg) -> Result<Vec<Refresh>> {
+    /// Returns the active instance refresh, if any. It is among the newest, because no other can start while it runs.
+    pub fn active_refresh(self, group: &Asg) -> Result<Option<Refresh>> {
         let call = self.on_group("DescribeInstanceRefreshes", &group.name).with("MaxRecords", 10);
-        call.read_at_least::<Reply<Refresh>>(1)
+        let refreshes = call.read_at_least::<Reply<Refresh>>(1)?;
+        Ok(refreshes.into_iter().find(|refresh| ACTIVE_REFRESH.contains(&refresh.status.as_str())))
+    }
+
+    pub fn warm_instances(self, group: &Asg) -> Result<Vec<Member>> {
+        self.on_group("DescribeWarmPool", &group.name).read_all::<Reply<Member>>()
     }
 
     pub fn lifecycle_hooks(self, group: &Asg) -> Result<Vec<Fields>> {
@@ -170,12 +176,20 @@ impl Api<'_> {
         lists_any(&call.with("AutoScalingGroupNames.member.1", &group.name))
     }
 
-    pub fn suspend(self, group: &str, process: &str) -> Result<()> {
-        self.on_group("SuspendProcesses", group).with("ScalingProcesses.member.1", process).write()
+    pub fn suspend(self, group: &str, processes: &[&str]) -> Result<()> {
+        self.change_processes("SuspendProcesses", group, processes)
     }
 
-    pub fn resume(self, group: &str, process: &str) -> Result<()> {
-        self.on_group("ResumeProcesses", group).with("ScalingProcesses.member.1", process).write()
+    pub fn resume(self, group: &str, processes: &[&str]) -> Result<()> {
+        self.change_processes("ResumeProcesses", group, processes)
+    }
+
+    fn change_processes(self, action: &'static str, group: &str, processes: &[&str]) -> Result<()> {
+        // A call that names no process would apply to all of them.
+        if processes.is_empty() {
+            return Ok(());
+        }
+        self.on_group(action, group).with_each("ScalingProcesses.member", processes).write()
     }
 
     /// Sets tags of the group in one call. Its instances do not get them.

@@ -3,7 +3,7 @@
 use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::Pool;
 
-use crate::api::{Api, Call, if_found};
+use crate::api::{Api, Call, if_allowed, if_found};
 use crate::asg::Asg;
 use crate::fields::Fields;
 use crate::ownership::{self, CLUSTER, OWNER, REVISION};
@@ -41,8 +41,8 @@ const COPIED_HOOK_SETTINGS: [&str; 7] = [
 
 pub const NAME_REMEDY: &str = "rename the pool, or delete that group";
 
-/// Creates the new group, and then suspends the same processes as the old group has suspended. The memo lists those
-/// processes, because suspending them takes further requests after the group exists.
+/// Creates the new group, and then gives it the old group's suspended processes and metrics, which take further
+/// requests. The memo lists those processes.
 pub fn create(api: Api<'_>, pool: &Pool, like: Option<&str>, undo: &Memo, memo: &Memo) -> Result<Progress> {
     let revision =
         pool.revision.as_deref().ok_or_else(|| Error::invalid_pool("target", "a new group needs a `target`"))?;
@@ -50,7 +50,8 @@ pub fn create(api: Api<'_>, pool: &Pool, like: Option<&str>, undo: &Memo, memo: 
     let remembered: Vec<String> = memo.read()?.unwrap_or_default();
     let (same_name, owned) = (api.group(&name)?, ownership::owned_groups(api, pool)?);
     if let Some(group) = same_name.iter().chain(&owned).find(|group| ownership::is_new_group(group, pool)) {
-        return suspend(api, &group.name, &remembered);
+        let like = like.map(|like| api.group(like)).transpose()?.flatten();
+        return finish(api, &group.name, &remembered, like.as_ref());
     }
     match same_name {
         Some(group) if group.is_being_deleted() => {
@@ -62,17 +63,17 @@ pub fn create(api: Api<'_>, pool: &Pool, like: Option<&str>, undo: &Memo, memo: 
     let nothing_to_copy =
         || Error::failed(format!("there is no group to copy for {name}: create one, and add it to the pool"));
     let like = api.existing_group(like.ok_or_else(nothing_to_copy)?)?;
-    let hold::Unheld { max, suspended, protects_new_instances } = hold::settings_before_hold(&like, undo)?;
+    let hold::Unheld { max, suspended, protects_new_instances, others } = hold::settings_before_hold(&like, undo)?;
     if suspended != remembered {
         return Progress::remember(&suspended, format!("creating {name}"));
     }
     let call = api.on_group("CreateAutoScalingGroup", &name).with("MinSize", 0).with("DesiredCapacity", 0);
     let call = call.with("MaxSize", max).with("NewInstancesProtectedFromScaleIn", protects_new_instances);
     let call = call.with_all(tags(&like, pool, revision));
-    match with_settings(call, api, pool, &like)?.write_tolerating("AlreadyExists")? {
+    match with_settings(call, api, pool, &like, others)?.write_tolerating("AlreadyExists")? {
         // The name is taken. A later call can check the group's owner, once reads show the group.
         Some(_) => Ok(not_listed_yet(&name)),
-        None => suspend(api, &name, &suspended),
+        None => finish(api, &name, &suspended, Some(&like)),
     }
 }
 
@@ -83,22 +84,32 @@ pub fn name_taken(group: &Asg, pool: &Pool) -> String {
     )
 }
 
-fn suspend(api: Api<'_>, name: &str, processes: &[String]) -> Result<Progress> {
-    for process in processes {
-        if if_found(api.suspend(name, process))?.is_none() {
-            return Ok(not_listed_yet(name));
-        }
+fn finish(api: Api<'_>, name: &str, processes: &[String], like: Option<&Asg>) -> Result<Progress> {
+    let suspended = api.suspend(name, &processes.iter().map(String::as_str).collect::<Vec<_>>());
+    let finished = suspended.and_then(|()| like.map_or(Ok(()), |like| copy_metrics(api, name, like)));
+    Ok(if_found(finished)?.map_or_else(|| not_listed_yet(name), |()| Progress::Done))
+}
+
+fn copy_metrics(api: Api<'_>, name: &str, like: &Asg) -> Result<()> {
+    let call = api.on_group("EnableMetricsCollection", name).with("Granularity", "1Minute");
+    let call = call.with_each("Metrics.member", like.enabled_metrics.iter().map(|it| &it.metric));
+    if !like.enabled_metrics.is_empty() && if_allowed(call.write())?.is_none() {
+        log::warn(format!(
+            "{name} lacks the group metrics of {}: allow autoscaling:EnableMetricsCollection",
+            like.name
+        ));
     }
-    Ok(Progress::Done)
+    Ok(())
 }
 
 fn not_listed_yet(name: &str) -> Progress {
     Wait::seconds(1, format!("AWS does not list {name} yet")).into()
 }
 
-fn with_settings(call: Call, api: Api<'_>, pool: &Pool, like: &Asg) -> Result<Call> {
+fn with_settings(call: Call, api: Api<'_>, pool: &Pool, like: &Asg, unheld: Fields) -> Result<Call> {
     let described = api.group_fields(&like.name)?;
     let mut settings = described.pick(&COPIED_SETTINGS);
+    unheld.into_iter().for_each(|(path, value)| settings.set(path, value));
     // AWS never returns `SkipZonalShiftValidation`, so it cannot be copied. Setting it is safe, because the old group
     // already combines these load balancers with zonal shift.
     if settings.get("AvailabilityZoneImpairmentPolicy.ZonalShiftEnabled") == Some("true") {

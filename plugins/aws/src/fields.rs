@@ -73,9 +73,9 @@ impl<'de> Visitor<'de> for Element {
         while let Some(name) = children.next_key::<String>()? {
             match name.as_str() {
                 "$text" => fields.set("", children.next_value::<String>()?),
-                "member" => {
+                "member" | "item" => {
                     members += 1;
-                    fields.nest(&format!("member.{members}"), children.next_value()?);
+                    fields.nest(&format!("{name}.{members}"), children.next_value()?);
                 }
                 attribute if attribute.starts_with('@') => drop(children.next_value::<String>()?),
                 name => fields.nest(name, children.next_value()?),

@@ -5,17 +5,16 @@ use noderoll_sdk::provider::{Finding, Pool};
 
 use crate::api::Api;
 use crate::asg::{Asg, Member};
-use crate::hold::REBALANCE;
+use crate::automation::Automation;
 use crate::size::LAUNCH;
-use crate::{launch_errors, ownership, protection};
+use crate::{launch_errors, managers, ownership, protection};
 
-const ACTIVE_REFRESH: [&str; 5] = ["Pending", "InProgress", "Baking", "Cancelling", "RollbackInProgress"];
 const MAX_IDS_IN_MESSAGE: usize = 5;
 
 /// Returns the findings that need no extra request, and so can be part of every listing.
 pub fn in_listing(group: &Asg, pool: &Pool) -> Vec<Finding> {
     let checks = [
-        rebalancing,
+        automation,
         unprotected,
         not_counted_in_instances,
         terminate_suspended,
@@ -23,10 +22,7 @@ pub fn in_listing(group: &Asg, pool: &Pool) -> Vec<Finding> {
         standby,
         protected,
         retained,
-        warm_pool,
-        replaces_by_itself,
-        balancer_health_check,
-        eks_node_group,
+        managers::caution,
     ];
     let balancing = balancing_suspended(group).filter(|_| !pool.settings.absent);
     checks.iter().filter_map(|check| check(group)).chain(balancing).chain(other_cluster(group, pool)).collect()
@@ -60,33 +56,10 @@ pub fn being_deleted(group: &Asg) -> Finding {
         .remedy("take it out of `groups`, or add it to `exclude`")
 }
 
-pub fn active_refresh(api: Api<'_>, group: &Asg) -> Result<Option<Finding>> {
-    let name = &group.name;
-    let refreshes = match api.recent_refreshes(group) {
-        Err(error) if error.kind != ErrorKind::Throttled => {
-            let finding = Finding::warning(
-                "instance-refresh-unknown",
-                format!("cannot tell whether {name} has an instance refresh: {error}"),
-            );
-            return Ok(Some(
-                finding.remedy("make sure that none is running, and allow autoscaling:DescribeInstanceRefreshes"),
-            ));
-        }
-        result => result?,
-    };
-    Ok(refreshes.iter().find(|refresh| ACTIVE_REFRESH.contains(&refresh.status.as_str())).map(|refresh| {
-        let message = format!(
-            "instance refresh {} of {name} is {}, and replaces instances undrained",
-            refresh.instance_refresh_id, refresh.status
-        );
-        Finding::blocker("instance-refresh", message)
-            .remedy("let it finish, or run `aws autoscaling cancel-instance-refresh`")
-    }))
-}
-
-fn rebalancing(group: &Asg) -> Option<Finding> {
-    let message = format!("{REBALANCE} of {} will be suspended during the rollout", group.name);
-    (!group.is_suspended(REBALANCE)).then(|| Finding::needs_hold(message))
+fn automation(group: &Asg) -> Option<Finding> {
+    let names = Automation::of(group).names().join(", ");
+    let message = format!("{} will be protected from scale-in during the rollout, with these off: {names}", group.name);
+    (!names.is_empty()).then(|| Finding::needs_hold(message))
 }
 
 fn unprotected(group: &Asg) -> Option<Finding> {
@@ -123,7 +96,7 @@ pub fn not_counted_in_instances(group: &Asg) -> Option<Finding> {
 fn suspended(group: &Asg, process: &str, code: &str, effect: &str) -> Option<Finding> {
     group.is_suspended(process).then(|| {
         Finding::blocker(code, format!("the {process} process of {} is suspended, so {effect}", group.name))
-            .remedy(format!("resume it with `aws autoscaling resume-processes --scaling-processes {process}`"))
+            .remedy(format!("run {}", group.cli("resume-processes", &format!("--scaling-processes {process}"))))
     })
 }
 
@@ -148,19 +121,15 @@ fn managed_by_another(group: &Asg) -> Option<Finding> {
 fn standby(group: &Asg) -> Option<Finding> {
     let ids = format_member_ids(group, |member| member.lifecycle_state.ends_with("Standby"))?;
     let finding = Finding::blocker("standby", format!("{} has instances on standby: {ids}", group.name));
-    Some(finding.remedy("return them with `aws autoscaling exit-standby`, or detach them"))
+    Some(finding.remedy(format!("return them with {}, or detach them", group.cli("exit-standby", "--instance-ids ID"))))
 }
 
 fn protected(group: &Asg) -> Option<Finding> {
-    if protection::is_users_default(group) {
-        let message =
-            format!("{} protects all new instances from scale-in, which does not stop their removal by ID", group.name);
-        return Some(Finding::warning("protected-group", message).remedy("to keep a node, label it noderoll.dev/skip"));
-    }
     let ids = format_member_ids(group, |member| protection::is_set_by_user(group, member))?;
     let message =
         format!("{} has instances that are protected from scale-in, and will not be replaced: {ids}", group.name);
-    let remedy = "lift that with `aws autoscaling set-instance-protection`, or label their nodes noderoll.dev/skip";
+    let command = group.cli("set-instance-protection", "--no-protected-from-scale-in --instance-ids ID");
+    let remedy = format!("lift that with {command}, or label their nodes noderoll.dev/skip");
     Some(Finding::warning("protected-instances", message).remedy(remedy))
 }
 
@@ -169,39 +138,6 @@ fn retained(group: &Asg) -> Option<Finding> {
     let message =
         format!("{} retains instances whose termination hook failed, and each takes up a slot: {ids}", group.name);
     Some(Finding::warning("retained-instances", message).remedy("terminate them"))
-}
-
-fn warm_pool(group: &Asg) -> Option<Finding> {
-    group.warm_pool_configuration.as_ref()?;
-    let message = format!("{} has a warm pool, whose instances may enter service with an old template", group.name);
-    Some(Finding::warning("warm-pool", message).remedy("empty or delete the warm pool first"))
-}
-
-fn replaces_by_itself(group: &Asg) -> Option<Finding> {
-    let setting = match (group.capacity_rebalance, group.max_instance_lifetime) {
-        (true, _) => "CapacityRebalance",
-        (_, 1..) => "MaxInstanceLifetime",
-        _ => return None,
-    };
-    let message = format!("with {setting}, {} may replace instances undrained during the rollout", group.name);
-    Some(
-        Finding::warning("self-replacing", message)
-            .remedy("switch it off for the rollout, unless a termination handler drains them"),
-    )
-}
-
-fn balancer_health_check(group: &Asg) -> Option<Finding> {
-    let replaces = group.uses_elb_health_checks() && !group.is_suspended("ReplaceUnhealthy");
-    let message = format!(
-        "{} uses its load balancers' health checks, so it may replace an instance that is draining",
-        group.name
-    );
-    replaces.then(|| Finding::warning("balancer-health-check", message).remedy("suspend HealthCheck for the rollout"))
-}
-
-fn eks_node_group(group: &Asg) -> Option<Finding> {
-    let message = format!("{} belongs to the EKS managed node group {}", group.name, group.tag("eks:nodegroup-name")?);
-    Some(Finding::warning("eks-managed", message).remedy("do not update the node group through EKS during the rollout"))
 }
 
 fn format_member_ids(group: &Asg, wanted: impl Fn(&Member) -> bool) -> Option<String> {

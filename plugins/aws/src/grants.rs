@@ -9,20 +9,23 @@ pub fn needs(api: Api<'_>, pool: &PoolSettings) -> Needs {
     let (scaling, balancing) = (api.endpoint(Service::AutoScaling), api.endpoint(Service::TargetGroups));
     let mut needs = Needs::new()
         .read(&scaling, ["DescribeAutoScalingGroups", "DescribeInstanceRefreshes", "DescribeScalingActivities"])
+        .read(&scaling, ["DescribeLifecycleHooks", "DescribeScheduledActions", "DescribeWarmPool"])
         .write(&scaling, ["LaunchInstances", "SetDesiredCapacity", "TerminateInstanceInAutoScalingGroup"])
         .write(&scaling, ["SetInstanceProtection", "CreateOrUpdateTags", "DeleteTags"])
-        .write(&scaling, ["UpdateAutoScalingGroup", "SuspendProcesses", "ResumeProcesses"])
+        .write(&scaling, ["UpdateAutoScalingGroup", "SuspendProcesses", "ResumeProcesses", "PutWarmPool"])
         .read(&balancing, ["DescribeTargetHealth", "DescribeInstanceHealth"])
         .write(&balancing, ["DeregisterTargets", "DeregisterInstancesFromLoadBalancer"])
         .write(&balancing, ["RegisterTargets", "RegisterInstancesWithLoadBalancer"]);
     if !pool.absent {
-        needs = needs.read(&api.endpoint(Service::Ec2), ["DescribeLaunchTemplateVersions", "DescribeInstances"]);
+        needs = needs.read(
+            &api.endpoint(Service::Ec2),
+            ["DescribeLaunchTemplateVersions", "DescribeInstances", "GetInstanceTypesFromInstanceRequirements"],
+        );
     }
     if creates_groups(pool) {
         needs = needs
-            .read(&scaling, ["DescribeLifecycleHooks", "DescribeNotificationConfigurations"])
-            .read(&scaling, ["DescribePolicies", "DescribeScheduledActions"])
-            .write(&scaling, ["CreateAutoScalingGroup"]);
+            .read(&scaling, ["DescribeNotificationConfigurations", "DescribePolicies"])
+            .write(&scaling, ["CreateAutoScalingGroup", "EnableMetricsCollection"]);
     }
     if deletes_groups(pool) {
         needs = needs.write(&scaling, ["DeleteAutoScalingGroup", "DeleteLaunchConfiguration"]);

@@ -2,7 +2,9 @@
 
 mod api;
 mod asg;
+mod automation;
 mod autoscaling;
+mod balancer;
 mod checkpoint;
 mod create;
 mod delete;
@@ -11,13 +13,18 @@ mod fields;
 mod findings;
 mod grants;
 mod hold;
+mod hooks;
 mod launch;
 mod launch_errors;
 mod listing;
+mod managers;
+mod outside_target;
 mod ownership;
+mod permissions;
 mod preflight;
 mod protection;
 mod release;
+mod requirements;
 mod selection;
 mod size;
 mod source;
@@ -41,7 +48,7 @@ export!(Aws: Provider);
 
 /// Auto Scaling groups, chosen by name or by tags.
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Aws {
     /// The region. By default, that of the AWS profile.
     region: Option<String>,
@@ -51,6 +58,10 @@ struct Aws {
     tags: BTreeMap<String, String>,
     /// Names of groups to leave out.
     exclude: Vec<String>,
+    /// Names of target groups and classic load balancers in which a new instance need not be healthy.
+    ignore_balancer_health: Vec<String>,
+    /// Replace the instances of a group that protects all of them from scale-in.
+    ignore_group_protection: bool,
 }
 
 impl Plugin for Aws {
@@ -75,11 +86,11 @@ impl Plugin for Aws {
 
 impl Provider for Aws {
     fn list_groups(&self, pool: &Pool) -> Result<Vec<Group>> {
-        listing::describe(self.api(), pool, &self.find_groups(pool)?, |group| self.selects(group))
+        listing::describe(self, pool)
     }
 
     fn preflight(&self, pool: &Pool) -> Result<Vec<Finding>> {
-        preflight::check(self.api(), pool, &self.find_groups(pool)?)
+        preflight::check(self, pool, &self.find_groups(pool)?)
     }
 
     fn resolve(&self, pool: &Pool) -> Result<Resolution> {
@@ -102,11 +113,12 @@ impl Provider for Aws {
         size::remove(self.api(), &self.api().existing_group(group)?, instance, shrink)
     }
 
-    fn set_serving(&self, _: &Pool, group: &str, instance: &str, serving: bool, _: &Operation) -> Result<Progress> {
-        match self.api().group(group)? {
-            Some(group) => api::wait_if_throttled(traffic::set_serving(self.api(), &group, instance, serving)),
+    fn set_serving(&self, _: &Pool, group: &str, instance: &str, serving: bool, op: &Operation) -> Result<Progress> {
+        api::wait_if_throttled(match self.api().group(group)? {
+            Some(group) if serving => traffic::register(self.api(), &group, instance, &op.undo),
+            Some(group) => traffic::deregister(self.api(), &group, instance, op),
             None => Ok(Progress::Done),
-        }
+        })
     }
 
     fn template_of(&self, _: &Pool, group: &str, instance: Option<&str>) -> Result<Option<Value>> {
@@ -114,7 +126,7 @@ impl Provider for Aws {
     }
 
     fn update_group(&self, pool: &Pool, group: &str, _: &Operation) -> Result<Progress> {
-        source::update(self.api(), group, &target::required(pool)?)
+        source::update(self.api(), pool, group)
     }
 
     fn set_bounds(&self, _: &Pool, group: &str, bounds: Bounds, _: &Operation) -> Result<Progress> {

@@ -8,14 +8,24 @@ use noderoll_sdk::provider::{Ability, Bounds, Finding, Group, Instance, NodeRef,
 use crate::api::Api;
 use crate::asg::{Asg, Member, TemplateRef};
 use crate::templates::{LaunchSpec, Resolver};
-use crate::{findings, grants, launch, ownership, protection, target};
+use crate::{Aws, findings, grants, hooks, launch, managers, ownership, protection, target, traffic};
 
-/// Describes the pool's groups. `is_selected` tells whether the config selects a group by its name or tags.
-pub fn describe(api: Api<'_>, pool: &Pool, groups: &[Asg], is_selected: impl Fn(&Asg) -> bool) -> Result<Vec<Group>> {
-    let described = groups.iter().map(|group| summarize(api, pool, group, is_selected(group)));
+pub fn describe(config: &Aws, pool: &Pool) -> Result<Vec<Group>> {
+    let (api, groups) = (config.api(), config.find_groups(pool)?);
+    let described = groups.iter().map(|group| summarize(api, pool, group, config.selects(group)));
     let mut described = described.collect::<Result<Vec<_>>>()?;
-    if !pool.settings.absent {
-        compare(api, pool, groups, &mut described)?;
+    if pool.settings.absent {
+        return Ok(described);
+    }
+    compare(api, pool, &groups, &mut described)?;
+    for (group, described) in groups.iter().zip(&mut described) {
+        described.findings.extend(traffic::unhealthy(
+            api,
+            group,
+            &described.instances,
+            &config.ignore_balancer_health,
+        )?);
+        described.findings.extend(traffic::poll_interval(&groups));
     }
     Ok(described)
 }
@@ -44,6 +54,7 @@ fn summarize(api: Api<'_>, pool: &Pool, group: &Asg, is_selected: bool) -> Resul
         findings.push(Finding::this_cluster());
     }
     findings.extend(findings::failed_launch(api, group)?);
+    findings.extend(hooks::in_listing(api, group)?);
     Ok(Group { stamp, can, findings, ..summary })
 }
 
@@ -57,7 +68,11 @@ fn compare(api: Api<'_>, pool: &Pool, groups: &[Asg], described: &mut [Group]) -
         let launch_spec = resolver.launch_spec(group)?;
         match resolver.pending_target(group)? {
             None => described.template = launch_spec.to_string(),
-            Some(target) => described.findings.push(needs_update(group, target)),
+            Some(target) => {
+                described.findings.push(needs_update(group, target));
+                let stays = !ownership::will_be_deleted(group, pool);
+                described.findings.extend(managers::forbids_update(group, pool).filter(|_| stays));
+            }
         }
         compared.push((group, launch_spec, described));
     }

@@ -7,18 +7,22 @@ use noderoll_sdk::provider::{Finding, Pool};
 
 use crate::api::Api;
 use crate::asg::Asg;
-use crate::{create, findings, grants, ownership};
+use crate::permissions::Reads;
+use crate::{Aws, create, findings, grants, hooks, managers, outside_target, ownership, protection, requirements};
 
 const CLUSTER_TAG: &str = "kubernetes.io/cluster/";
 
-pub fn check(api: Api<'_>, pool: &Pool, groups: &[Asg]) -> Result<Vec<Finding>> {
-    let mut found = Vec::new();
+pub fn check(config: &Aws, pool: &Pool, groups: &[Asg]) -> Result<Vec<Finding>> {
+    let (api, mut reads, mut found) = (config.api(), Reads::default(), Vec::new());
     for group in groups {
         found.extend(findings::launch_suspended(group).filter(|_| !pool.settings.absent));
-        found.extend(findings::active_refresh(api, group)?);
-        found.extend(overrides_outside_target(group).filter(|_| pool.revision.is_some()));
+        found.extend(instance_refresh(api, group)?);
+        found.extend(protected_group(group).filter(|_| !config.ignore_group_protection));
+        found.extend(lattice(group, &config.ignore_balancer_health));
+        found.extend(outside_target::check(api, pool, group)?);
+        found.extend(automation(api, pool, group, &mut reads)?);
         if ownership::will_be_deleted(group, pool) {
-            found.extend([deletion_protected, eks_owned, stack_owned].iter().filter_map(|check| check(group)));
+            found.extend([deletion_protected, managers::forbids_deletion, warm_pool].iter().filter_map(|it| it(group)));
         }
     }
     if grants::creates_groups(&pool.settings) {
@@ -28,40 +32,88 @@ pub fn check(api: Api<'_>, pool: &Pool, groups: &[Asg]) -> Result<Vec<Finding>> 
             found.extend(not_carried_over(api, group)?);
         }
     }
+    found.extend(reads.into_findings());
     found.extend(other_cluster(groups));
     found.extend(strays(api, groups)?);
     Ok(found)
 }
 
-fn overrides_outside_target(group: &Asg) -> Option<Finding> {
-    let mut overrides = group.overrides().iter();
-    overrides.any(|entry| entry.launch_template_specification.is_some() || !entry.image_id.is_empty()).then(|| {
+fn instance_refresh(api: Api<'_>, group: &Asg) -> Result<Option<Finding>> {
+    let name = &group.name;
+    match api.active_refresh(group) {
+        Err(error) if error.kind == ErrorKind::Denied => {
+            let message = format!("cannot tell whether an instance refresh is replacing the nodes of {name}: {error}");
+            Ok(Some(
+                Finding::blocker("instance-refresh-unknown", message)
+                    .remedy("allow autoscaling:DescribeInstanceRefreshes"),
+            ))
+        }
+        refresh => Ok(refresh?.map(|refresh| {
+            let (id, status) = (refresh.instance_refresh_id, refresh.status);
+            let message = format!("instance refresh {id} of {name} is {status}, and replaces instances undrained");
+            Finding::blocker("instance-refresh", message)
+                .remedy(format!("run {}", group.cli("cancel-instance-refresh", "")))
+        })),
+    }
+}
+
+/// Reports what is attached to the group and acts on it, as far as the role may read that.
+fn automation(api: Api<'_>, pool: &Pool, group: &Asg, reads: &mut Reads) -> Result<Vec<Finding>> {
+    let name = &group.name;
+    let hooks = reads.optional("autoscaling:DescribeLifecycleHooks", api.lifecycle_hooks(group))?;
+    let mut found = hooks::slow(group, &hooks.unwrap_or_default());
+    if reads.optional("autoscaling:DescribeScheduledActions", api.has_scheduled_actions(group))? == Some(true) {
+        let message = format!(
+            "{name} has scheduled actions, which stay on; a size that one sets during the rollout includes the spare nodes"
+        );
+        let remedy = "noderoll drains what a smaller size removes; to end at exactly that size, roll at another time";
+        found.push(Finding::warning("scheduled-actions", message).remedy(remedy));
+    }
+    let warm_instances = reads.optional("autoscaling:DescribeWarmPool", api.warm_instances(group))?;
+    if warm_instances.is_none() && group.warm_pool_configuration.is_some() {
+        let message = format!("the warm pool of {name} cannot be emptied, so its old instances would enter service");
+        found.push(Finding::blocker("warm-pool", message).remedy("allow autoscaling:DescribeWarmPool and PutWarmPool"));
+    }
+    let by_attributes = group.overrides().iter().find(|entry| !entry.instance_requirements.is_empty());
+    if let Some(entry) = by_attributes.filter(|_| !pool.settings.absent) {
+        let types = requirements::matching_types(api, &entry.instance_requirements);
+        reads.optional("ec2:GetInstanceTypesFromInstanceRequirements", types)?;
+    }
+    Ok(found)
+}
+
+fn protected_group(group: &Asg) -> Option<Finding> {
+    protection::is_users_default(group).then(|| {
         let message =
-            format!("{} has overrides with their own template or image, which the target does not change", group.name);
-        Finding::warning("beyond-target", message).remedy("update those overrides yourself")
+            format!("{} protects all its instances from scale-in, and noderoll would remove them", group.name);
+        let remedy = "to allow that, set `ignoreGroupProtection: true`; to keep a node, label it noderoll.dev/skip";
+        Finding::blocker("protected-group", message).remedy(remedy)
     })
+}
+
+fn lattice(group: &Asg, ignored: &[String]) -> Option<Finding> {
+    let sources = group.traffic_sources.iter().filter(|source| source.r#type == "vpc-lattice");
+    let id = sources.filter_map(|it| it.identifier.rsplit('/').next()).find(|id| !ignored.iter().any(|it| it == id))?;
+    let message = format!(
+        "noderoll cannot see whether new instances of {} are healthy in the VPC Lattice target group {id}",
+        group.name
+    );
+    let remedy = format!("check that with a validator or a step's approval, and add {id} to `ignoreBalancerHealth`");
+    Some(Finding::blocker("vpc-lattice", message).remedy(remedy))
 }
 
 fn deletion_protected(group: &Asg) -> Option<Finding> {
     (group.deletion_protection == "prevent-all-deletion").then(|| {
         Finding::blocker("deletion-protected", format!("{} is to be deleted, but is protected from that", group.name))
-            .remedy("lift that with `aws autoscaling update-auto-scaling-group --deletion-protection none`")
+            .remedy(format!("lift that with {}", group.cli("update-auto-scaling-group", "--deletion-protection none")))
     })
 }
 
-fn eks_owned(group: &Asg) -> Option<Finding> {
-    let message =
-        format!("deleting {} would break the EKS node group {}", group.name, group.tag("eks:nodegroup-name")?);
-    Some(Finding::blocker("eks-owned", message).remedy("use `strategy: replace`, or delete the node group through EKS"))
-}
-
-fn stack_owned(group: &Asg) -> Option<Finding> {
-    let stack = group.tag("aws:cloudformation:stack-name")?;
-    let message = format!("{} will be deleted behind the back of the CloudFormation stack {stack}", group.name);
-    Some(
-        Finding::warning("stack-owned", message)
-            .remedy("take it out of the stack first, with `DeletionPolicy: Retain`"),
-    )
+fn warm_pool(group: &Asg) -> Option<Finding> {
+    group.warm_pool_configuration.as_ref()?;
+    let message = format!("{} is to be deleted, which AWS refuses while it has a warm pool", group.name);
+    let remedy = format!("use `strategy: replace`, or run {}", group.cli("delete-warm-pool", ""));
+    Some(Finding::blocker("warm-pool", message).remedy(remedy))
 }
 
 fn name_taken(api: Api<'_>, pool: &Pool, groups: &[Asg]) -> Result<Option<Finding>> {
@@ -72,8 +124,8 @@ fn name_taken(api: Api<'_>, pool: &Pool, groups: &[Asg]) -> Result<Option<Findin
     Ok(taken.map(|group| Finding::blocker("name-taken", create::name_taken(&group, pool)).remedy(create::NAME_REMEDY)))
 }
 
-/// Warns if the groups differ in zones, subnets or load balancers. A swap merges them into one new group, which copies
-/// those settings from only one of them.
+/// Blocks groups that differ in zones, subnets or load balancers. A swap merges them into one new group, which copies
+/// those settings from only one of them, so zonal volumes would be stranded and load balancers left empty.
 fn placement_mismatch(groups: &[Asg]) -> Option<Finding> {
     let (first, rest) = groups.split_first()?;
     let other = rest.iter().find(|group| placement(group) != placement(first))?;
@@ -81,7 +133,7 @@ fn placement_mismatch(groups: &[Asg]) -> Option<Finding> {
         "{} and {} differ in their zones, subnets or load balancers, and only one group will be left",
         first.name, other.name
     );
-    Some(Finding::warning("unlike-groups", message).remedy("give each a pool of its own, or use `strategy: replace`"))
+    Some(Finding::blocker("unlike-groups", message).remedy("give each a pool of its own, or use `strategy: replace`"))
 }
 
 fn placement(group: &Asg) -> BTreeSet<&str> {
@@ -94,13 +146,12 @@ fn not_carried_over(api: Api<'_>, group: &Asg) -> Result<Option<Finding>> {
         ("scaling policies", api.has_scaling_policies(group)?),
         ("scheduled actions", api.has_scheduled_actions(group)?),
         ("notifications", api.has_notifications(group)?),
-        ("warm pool", group.warm_pool_configuration.is_some()),
-        ("metrics collection", !group.enabled_metrics.is_empty()),
     ];
     let lost: Vec<_> = attachments.into_iter().filter_map(|(name, is_there)| is_there.then_some(name)).collect();
     Ok((!lost.is_empty()).then(|| {
-        let message = format!("the new group will lack what {} has: {}", group.name, lost.join(", "));
-        Finding::warning("not-carried-over", message).remedy("add that to the new group, or use `strategy: replace`")
+        let message = format!("the new group would lack what {} has: {}", group.name, lost.join(", "));
+        Finding::blocker("not-carried-over", message)
+            .remedy("use `strategy: replace`; or delete them first, and add them to the new group afterwards")
     }))
 }
 

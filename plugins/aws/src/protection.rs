@@ -161,3 +161,8 @@ pub fn with_remedy(error: Error) -> Error {
         _ => error,
     }
 }
+
+/// Whether IAM or the limit on tags has stopped a call.
+pub fn is_not_permitted(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::Denied | ErrorKind::Failed)
+}

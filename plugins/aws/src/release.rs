@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Api, if_found};
 use crate::asg::Asg;
 use crate::checkpoint::{self, MAX_READ_LAG_SECONDS};
-use crate::hold::{self, REBALANCE, Undo};
-use crate::protection::{self, Protection};
+use crate::hold::{self, Undo};
+use crate::protection::{self, Protection, is_not_permitted};
 
 /// The memo of a release. `step` counts the checkpoints, so that each has a value of its own.
 #[derive(Serialize, Deserialize)]
@@ -36,8 +36,12 @@ pub fn release(api: Api<'_>, name: &str, undo: &Memo, op: &Operation) -> Result<
     if group.as_ref().is_some_and(Asg::is_being_deleted) {
         return Ok(Progress::Done);
     }
-    if !release.undo.protects && !release.undo.hold.has_changed_bounds() {
-        return release.resume_rebalancing();
+    let Undo { protects, hold, switched_off, .. } = &release.undo;
+    // Only a checkpoint shows whether the zones are still uneven, or a group that is not listed is gone.
+    let is_certain =
+        |group: &&Asg| !protects && !hold.has_changed_bounds() && !switched_off.has_left_zones_uneven(group);
+    if let Some(group) = group.as_ref().filter(is_certain).filter(|_| op.memo == Memo::default()) {
+        return switched_off.restore(api, group).map(|()| Progress::Done);
     }
     match op.memo.read()?.unwrap_or(Stage::RestoringBounds { step: 0 }) {
         Stage::RestoringBounds { step } => release.at_checkpoint(step, group, Release::restore_bounds),
@@ -127,9 +131,7 @@ impl Release<'_> {
     }
 
     fn finish(&self, group: &Asg) -> Result<Progress> {
-        if group.is_suspended(REBALANCE) {
-            self.resume_rebalancing()?;
-        }
+        self.undo.switched_off.restore(self.api, group)?;
         let keys = group.tags.iter().map(|tag| tag.key.clone()).filter(|key| protection::is_temporary_tag(key));
         let reason = format!("deleting noderoll's temporary tags of {}", self.name);
         Progress::remember(&Stage::DeletingTags { keys: keys.collect() }, reason)
@@ -137,7 +139,7 @@ impl Release<'_> {
 
     fn restore_unprotected(&self, group: &Asg) -> Result<Progress> {
         self.write_bounds(group)?;
-        self.resume_rebalancing()
+        self.undo.switched_off.restore(self.api, group).map(|()| Progress::Done)
     }
 
     fn write_bounds(&self, group: &Asg) -> Result<()> {
@@ -145,20 +147,7 @@ impl Release<'_> {
         hold::change_bounds(self.api, group, released)
     }
 
-    /// Resumes AZRebalance if the hold has suspended it. That needs no read, as it is harmless if it is not suspended.
-    fn resume_rebalancing(&self) -> Result<Progress> {
-        if self.undo.hold.has_stopped_automation() {
-            if_found(self.api.resume(self.name, REBALANCE))?;
-        }
-        Ok(Progress::Done)
-    }
-
     fn protection<'a>(&'a self, group: &'a Asg) -> Option<Protection<'a>> {
         Protection::added(self.api, group, self.undo.user_protected.as_ref())
     }
-}
-
-/// Whether IAM or the limit on tags has stopped a call.
-fn is_not_permitted(error: &Error) -> bool {
-    matches!(error.kind, ErrorKind::Denied | ErrorKind::Failed)
 }

@@ -117,13 +117,13 @@ impl Resize<'_> {
     fn advance(&self, stage: Stage) -> Result<Progress> {
         let (ours, progress) = match stage {
             Stage::Suspending => {
-                (true, self.api.suspend(self.name, LAUNCH).and_then(|()| self.wait_for_read_lag(true)))
+                (true, self.api.suspend(self.name, &[LAUNCH]).and_then(|()| self.wait_for_read_lag(true)))
             }
             Stage::Settled { ours } | Stage::FullySettled { ours } | Stage::Lowering { ours } => {
                 (ours, self.lower(ours, &stage))
             }
             Stage::Resuming { refusal } => {
-                if_found(self.api.resume(self.name, LAUNCH))?;
+                if_found(self.api.resume(self.name, &[LAUNCH]))?;
                 return refusal.map_or(Ok(Progress::Done), |refusal| Err(Error::conflict(refusal)));
             }
         };

@@ -1,30 +1,43 @@
 //! Pointing a group at the target's launch template.
 
 use noderoll_sdk::prelude::*;
+use noderoll_sdk::provider::Pool;
 
 use crate::api::Api;
 use crate::asg::TemplateRef;
 use crate::fields::Fields;
 use crate::templates::Resolver;
+use crate::{managers, target};
 
 const MIXED_TEMPLATE: &str = "MixedInstancesPolicy.LaunchTemplate.LaunchTemplateSpecification";
 const DISTRIBUTION: &str = "MixedInstancesPolicy.InstancesDistribution";
 
-pub fn update(api: Api<'_>, name: &str, target: &TemplateRef) -> Result<Progress> {
-    let group = api.existing_group(name)?;
-    if Resolver::new(api, &[], Some(target))?.pending_target(&group)?.is_some() {
-        api.on_group("UpdateAutoScalingGroup", name).with_all(fields(&api.group_fields(name)?, target)).write()?;
+/// Sends the template alone, so that the rest of a mixed instances policy stays as whoever has last set it.
+pub fn update(api: Api<'_>, pool: &Pool, name: &str) -> Result<Progress> {
+    let (group, target) = (api.existing_group(name)?, target::required(pool)?);
+    if Resolver::new(api, &[], Some(&target))?.pending_target(&group)?.is_none() {
+        return Ok(Progress::Done);
     }
-    Ok(Progress::Done)
+    if let Some(blocker) = managers::forbids_update(&group, pool) {
+        return Err(Error::failed(format!("{}: {}", blocker.message, blocker.remedy.unwrap_or_default())));
+    }
+    let mut fields = Fields::default();
+    set_template(&mut fields, group.has_mixed_policy(), &target);
+    api.on_group("UpdateAutoScalingGroup", name).with_all(fields).write().map(|()| Progress::Done)
 }
 
-/// Returns the parameters that make a group launch from `target`, keeping the mixed instances policy of `group` if it
+fn set_template(fields: &mut Fields, has_mixed_policy: bool, target: &TemplateRef) {
+    let place = if has_mixed_policy { MIXED_TEMPLATE } else { "LaunchTemplate" };
+    fields.set(format!("{place}.LaunchTemplateId"), &target.id);
+    fields.set(format!("{place}.Version"), &target.version);
+}
+
+/// Returns the parameters that make a new group launch from `target`, keeping the mixed instances policy of `group` if it
 /// has one.
 pub fn fields(group: &Fields, target: &TemplateRef) -> Fields {
     let mut fields = group.pick(&["MixedInstancesPolicy"]);
-    let place = if fields.is_empty() { "LaunchTemplate" } else { MIXED_TEMPLATE };
-    fields.set(format!("{place}.LaunchTemplateId"), &target.id);
-    fields.set(format!("{place}.Version"), &target.version);
+    let has_mixed_policy = !fields.is_empty();
+    set_template(&mut fields, has_mixed_policy, target);
     remove_rejected_fields(&mut fields);
     fields
 }

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::api::Api;
-use crate::asg::{Asg, TemplateRef};
+use crate::asg::{Asg, Override, TemplateRef};
+use crate::managers::{self, Manager};
 
 const FIELD: &str = "target.launchTemplate";
 
@@ -86,14 +87,17 @@ pub fn resolve(api: Api<'_>, template: &TemplateRef) -> Result<Resolution> {
 }
 
 /// Returns a target that reproduces the group or one of its instances. Returns `None` for a launch configuration, a
-/// version alias or per-instance-type templates, which a pinned target cannot express.
+/// version alias or per-instance-type templates and images, which a pinned target cannot express, and for a group whose
+/// template only EKS may set.
 pub fn of(group: &Asg, instance: Option<&str>) -> Result<Option<Value>> {
     let gone = |id| Error::not_found(format!("{} has no instance {id}", group.name));
     let member =
         instance.map(|id| group.instances.iter().find(|it| it.id == id).ok_or_else(|| gone(id))).transpose()?;
     let template = member.map_or(group.template(), |member| member.launch_template.as_ref());
-    let has_one_template = group.overrides().iter().all(|entry| entry.launch_template_specification.is_none());
-    let numbered = template.filter(|template| has_one_template && template.version.parse::<u64>().is_ok());
+    let is_plain = |entry: &Override| entry.launch_template_specification.is_none() && entry.image_id.is_empty();
+    let can_be_set =
+        group.overrides().iter().all(is_plain) && !matches!(managers::of(group), Some(Manager::Eks { .. }));
+    let numbered = template.filter(|template| can_be_set && template.version.parse::<u64>().is_ok());
     Ok(numbered.map(|it| json!({"launchTemplate": {"id": it.id, "name": it.name, "version": it.version}})))
 }
 

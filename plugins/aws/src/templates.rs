@@ -7,9 +7,10 @@ use std::fmt;
 use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::State;
 
-use crate::api::Api;
+use crate::api::{Api, if_allowed};
 use crate::asg::{Asg, Member, Override, TemplateRef};
 use crate::ec2::Version;
+use crate::requirements;
 
 /// The most template versions to look up one by one. Above this, one paged request for the whole account is cheaper.
 const MAX_SINGLE_LOOKUPS: usize = 3;
@@ -23,8 +24,8 @@ pub struct LaunchSpec<'a> {
 
 /// One combination of instance type and template that the group may launch.
 struct LaunchOption<'a> {
-    /// Empty if any instance type matches.
-    instance_type: &'a str,
+    /// `None` if any instance type matches.
+    instance_types: Option<BTreeSet<String>>,
     template: &'a TemplateRef,
     version: u64,
     /// The expected AMI, if an override or an SSM parameter chooses it and the version alone does not.
@@ -95,7 +96,8 @@ impl fmt::Display for LaunchSpec<'_> {
 
 impl LaunchOption<'_> {
     fn allows_type(&self, member: &Member) -> bool {
-        self.instance_type.is_empty() || member.instance_type.is_empty() || self.instance_type == member.instance_type
+        member.instance_type.is_empty()
+            || self.instance_types.as_ref().is_none_or(|it| it.contains(&member.instance_type))
     }
 
     fn launched(&self, member: &Member) -> bool {
@@ -116,7 +118,7 @@ impl fmt::Display for LaunchOption<'_> {
 
 /// Whether two references name the same template. IDs are compared if both have one, because a new template can reuse a
 /// name.
-fn same_template(a: &TemplateRef, b: &TemplateRef) -> bool {
+pub fn same_template(a: &TemplateRef, b: &TemplateRef) -> bool {
     if a.id.is_empty() || b.id.is_empty() { !a.name.is_empty() && a.name == b.name } else { a.id == b.id }
 }
 
@@ -195,8 +197,14 @@ impl<'a> Resolver<'a> {
             Some(entry) => Some(entry.image_id.clone()),
             None => version.data.has_image_alias().then(|| self.image(&version)).transpose()?,
         };
-        let instance_type = entry.map_or("", |entry| &entry.instance_type);
-        Ok(LaunchOption { instance_type, template, version: version.number, image })
+        let instance_types = match entry {
+            Some(entry) if !entry.instance_type.is_empty() => Some(BTreeSet::from([entry.instance_type.clone()])),
+            Some(entry) if !entry.instance_requirements.is_empty() => {
+                if_allowed(requirements::matching_types(self.api, &entry.instance_requirements))?
+            }
+            _ => None,
+        };
+        Ok(LaunchOption { instance_types, template, version: version.number, image })
     }
 
     fn image(&mut self, version: &Version) -> Result<String> {

@@ -1,182 +1,101 @@
-//! Deregistering an instance from its group's target groups and classic load balancers, and registering it again.
+//! Handing a group's traffic from old instances to new ones.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::State;
-use serde::Deserialize;
+use noderoll_sdk::provider::{Finding, Instance, State};
 
-use crate::api::{Api, Call, List, Service, if_found};
+use crate::api::Api;
 use crate::asg::Asg;
+use crate::balancer::{Balancer, Health};
 
-pub fn set_serving(api: Api<'_>, group: &Asg, instance: &str, serving: bool) -> Result<Progress> {
-    let target_groups = group.target_groups.iter().map(|arn| Balancer::TargetGroup(arn));
-    let balancers = target_groups.chain(group.classic_balancers.iter().map(|name| Balancer::Classic(name)));
-    let attachments = balancers.map(|balancer| Attachment { api, balancer, instance });
-    if !serving {
-        // With ELB health checks, leave the instance registered: the group could otherwise terminate it before it is
-        // drained. AWS deregisters it on termination anyway.
-        return if group.uses_elb_health_checks() { Ok(Progress::Done) } else { deregister_all(attachments) };
-    }
-    // Do not register an instance on standby, which was deregistered on purpose.
-    if group.active_member(instance).is_some_and(|member| member.state() != State::Stopped) {
-        for attachment in attachments {
-            if_found(attachment.register())?;
+/// Elastic Load Balancing refills an account's budget by 10 requests a second, of which noderoll takes under a third.
+const TIME_PER_REQUEST: Duration = Duration::from_millis(350);
+
+/// Reports the instances in service that are not healthy in one of the group's load balancers.
+pub fn unhealthy(api: Api<'_>, group: &Asg, instances: &[Instance], ignored: &[String]) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for balancer in Balancer::all_of(group).filter(|it| !ignored.iter().any(|name| name == it.name())) {
+        let Some(health) = balancer.health(api)? else { continue };
+        let name = balancer.name();
+        let remedy = format!(
+            "mend the template; if the health check of {name} passes only where a certain pod runs, add {name} to the \
+             provider's `ignoreBalancerHealth`"
+        );
+        for instance in instances.iter().filter(|instance| instance.state == State::Running) {
+            let reason = match health.get(&instance.id) {
+                Some(Health::Unhealthy(reason)) => reason,
+                // An old instance may have been taken out on purpose.
+                None if instance.outdated.is_none() => "it is not registered",
+                _ => continue,
+            };
+            findings.push(Finding::unhealthy_in_balancer(&instance.id, name, reason).remedy(&remedy));
         }
     }
-    Ok(Progress::Done)
+    Ok(findings)
 }
 
-/// Deregisters from every load balancer before waiting for any, so that connections drain in parallel.
-fn deregister_all<'a>(attachments: impl Iterator<Item = Attachment<'a>>) -> Result<Progress> {
-    let mut draining = Vec::new();
-    for attachment in attachments {
-        let registration = if_found(attachment.registration())?.unwrap_or(Registration::Absent);
-        if matches!(registration, Registration::Registered | Registration::Idle) {
-            if_found(attachment.deregister())?;
-        }
-        if matches!(registration, Registration::Registered | Registration::Draining) {
-            draining.push(attachment.balancer.name());
-        }
-    }
-    if draining.is_empty() {
+/// Asks for listings that are few enough for the load balancers that each one reads.
+pub fn poll_interval(groups: &[Asg]) -> Option<Finding> {
+    let requests: u32 = groups.iter().flat_map(Balancer::all_of).map(|_| 1).sum();
+    (requests > 0).then(|| Finding::poll_interval(TIME_PER_REQUEST * requests))
+}
+
+/// Deregisters from every load balancer before waiting for any, so that connections drain in parallel. The memo names
+/// those that the instance was in.
+pub fn deregister(api: Api<'_>, group: &Asg, instance: &str, op: &Operation) -> Result<Progress> {
+    // A hold switches these checks off. Without one, the group could terminate a deregistered instance before its node
+    // is drained, and AWS deregisters it on termination anyway.
+    if group.uses_elb_health_checks() {
         return Ok(Progress::Done);
     }
-    Ok(Wait::seconds(2, format!("connections are draining from {}", draining.join(", "))).into())
-}
-
-#[derive(Clone, Copy)]
-enum Balancer<'a> {
-    TargetGroup(&'a str),
-    Classic(&'a str),
-}
-
-impl<'a> Balancer<'a> {
-    fn name(self) -> &'a str {
-        match self {
-            // The ARN ends in `targetgroup/NAME/ID`.
-            Self::TargetGroup(arn) => arn.split('/').nth(1).unwrap_or(arn),
-            Self::Classic(name) => name,
-        }
+    let mut balancers = Vec::new();
+    for balancer in Balancer::all_of(group) {
+        balancers.extend(balancer.health(api)?.filter(|it| it.contains_key(instance)).map(|it| (balancer, it)));
     }
-}
-
-enum Registration {
-    Registered,
-    /// Possibly registered, but receiving no traffic.
-    Idle,
-    Draining,
-    Absent,
-}
-
-/// The attachment of one instance to one load balancer.
-struct Attachment<'a> {
-    api: Api<'a>,
-    balancer: Balancer<'a>,
-    instance: &'a str,
-}
-
-impl Attachment<'_> {
-    fn call(&self, on_target_group: &'static str, on_classic: &'static str) -> Call {
-        match self.balancer {
-            Balancer::TargetGroup(arn) => {
-                let call = self.api.call(Service::TargetGroups, on_target_group);
-                call.with("TargetGroupArn", arn).with("Targets.member.1.Id", self.instance)
-            }
-            Balancer::Classic(name) => {
-                let call = self.api.call(Service::ClassicBalancers, on_classic);
-                call.with("LoadBalancerName", name).with("Instances.member.1.InstanceId", self.instance)
+    if op.memo == Memo::default() {
+        // An earlier registration may not show yet.
+        let mut names: Vec<String> = op.undo.read()?.unwrap_or_default();
+        let serving = balancers.iter().filter(|(_, health)| health[instance] != Health::Draining);
+        let more: Vec<_> = serving.map(|(it, _)| it.name().to_owned()).filter(|it| !names.contains(it)).collect();
+        names.extend(more);
+        return Progress::remember(&names, format!("deregistering {instance}"));
+    }
+    let (mut draining, mut needing_it) = (Vec::new(), Vec::new());
+    for (balancer, health) in &balancers {
+        match &health[instance] {
+            Health::Healthy if is_the_last_healthy(group, health) => needing_it.push(balancer.name()),
+            Health::Draining => draining.push(balancer.name()),
+            _ => {
+                balancer.deregister(api, instance)?;
+                draining.push(balancer.name());
             }
         }
     }
-
-    fn register(&self) -> Result<()> {
-        self.call("RegisterTargets", "RegisterInstancesWithLoadBalancer").write()
-    }
-
-    fn deregister(&self) -> Result<()> {
-        self.call("DeregisterTargets", "DeregisterInstancesFromLoadBalancer").write()
-    }
-
-    fn registration(&self) -> Result<Registration> {
-        let reply = self.call("DescribeTargetHealth", "DescribeInstanceHealth").read()?;
-        let registration = match reply {
-            Reply { targets: Some(Targets { target_health_descriptions: list }), .. } => {
-                list.first().map(|target| target.target_health.registration())
-            }
-            Reply { classic: Some(Classic { instance_states: list }), .. } => {
-                list.first().map(InstanceState::registration)
-            }
-            _ => return Err(Error::other(format!("AWS's answer about {} has no health in it", self.balancer.name()))),
-        };
-        Ok(registration.unwrap_or(Registration::Absent))
-    }
-}
-
-#[derive(Deserialize)]
-struct Reply {
-    #[serde(rename = "DescribeTargetHealthResult")]
-    targets: Option<Targets>,
-    #[serde(rename = "DescribeInstanceHealthResult")]
-    classic: Option<Classic>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Targets {
-    #[serde(default)]
-    target_health_descriptions: List<Target>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Target {
-    target_health: TargetHealth,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct TargetHealth {
-    state: String,
-    #[serde(default)]
-    reason: String,
-}
-
-impl TargetHealth {
-    fn registration(&self) -> Registration {
-        match (self.state.as_str(), self.reason.as_str()) {
-            (_, "Target.NotRegistered" | "Target.InvalidState") => Registration::Absent,
-            ("draining", _) | (_, "Target.DeregistrationInProgress") => Registration::Draining,
-            _ => Registration::Registered,
+    Ok(match (needing_it.join(", "), draining.join(", ")) {
+        (names, _) if !names.is_empty() => {
+            Wait::seconds(2, format!("no other instance is healthy in {names} yet")).into()
         }
+        (_, names) if !names.is_empty() => Wait::seconds(2, format!("connections are draining from {names}")).into(),
+        _ => Progress::Done,
+    })
+}
+
+/// Whether one target is healthy, and another instance of the group has yet to be.
+fn is_the_last_healthy(group: &Asg, health: &BTreeMap<String, Health>) -> bool {
+    let is_unhealthy = |id: &String| matches!(health.get(id), Some(Health::Unhealthy(_)));
+    health.values().filter(|it| **it == Health::Healthy).count() == 1
+        && group.active_members().any(|member| is_unhealthy(&member.id))
+}
+
+/// Registers the instance with the load balancers that `undo` names. Without such a memo, that is all of the group's.
+pub fn register(api: Api<'_>, group: &Asg, instance: &str, undo: &Memo) -> Result<Progress> {
+    let names: Option<Vec<String>> = undo.read()?;
+    let was_in = |balancer: &Balancer<'_>| names.as_ref().is_none_or(|all| all.iter().any(|it| it == balancer.name()));
+    // Do not register an instance on standby, which was deregistered on purpose.
+    if group.active_member(instance).is_some_and(|member| member.state() != State::Stopped) {
+        Balancer::all_of(group).filter(was_in).try_for_each(|balancer| balancer.register(api, instance))?;
     }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Classic {
-    #[serde(default)]
-    instance_states: List<InstanceState>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct InstanceState {
-    state: String,
-    #[serde(default)]
-    description: String,
-}
-
-impl InstanceState {
-    /// Reads the registration state from the description, which is the only place where a classic load balancer reports
-    /// it.
-    fn registration(&self) -> Registration {
-        if self.description.contains("deregistration currently in progress") {
-            Registration::Draining
-        } else if self.description.contains("not currently registered") {
-            Registration::Absent
-        } else if self.state == "OutOfService" {
-            Registration::Idle
-        } else {
-            Registration::Registered
-        }
-    }
+    Ok(Progress::Done)
 }

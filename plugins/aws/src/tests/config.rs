@@ -59,9 +59,9 @@ fn actions(pool: Value, kinds: &[&str]) -> BTreeSet<String> {
 }
 
 #[test]
-fn only_describe_actions_are_requested_as_reads() {
+fn no_action_that_changes_anything_is_requested_as_a_read() {
     let reads = actions(pool_with_target("swap"), &["read"]);
-    assert!(reads.iter().all(|action| action.contains(":Describe")), "{reads:?}");
+    assert!(reads.iter().all(|action| action.contains(":Describe") || action.contains(":Get")), "{reads:?}");
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn create_and_delete_actions_are_requested_only_by_pools_that_use_them() {
     assert_eq!(more(pool_with_target("replace")), "");
     assert_eq!(
         more(pool_with_target("swap")),
-        "CreateAutoScalingGroup DeleteAutoScalingGroup DeleteLaunchConfiguration"
+        "CreateAutoScalingGroup DeleteAutoScalingGroup DeleteLaunchConfiguration EnableMetricsCollection"
     );
     assert_eq!(more(json!({"strategy": "swap", "absent": true})), "DeleteAutoScalingGroup DeleteLaunchConfiguration");
 }

@@ -42,7 +42,9 @@ fn settings_hooks_and_the_mixed_policy_are_copied() {
         ("AvailabilityZoneIds.member.1", "euw1-az1"),
         ("TrafficSources.member.1.Type", "elb"),
     ]);
-    let hook = |name| settings_of(&[("LifecycleHookName", name), ("NotificationMetadata", "{'a': '<b> & c'}")]);
+    let transition = ("LifecycleTransition", "autoscaling:EC2_INSTANCE_LAUNCHING");
+    let hook =
+        |name| settings_of(&[("LifecycleHookName", name), transition, ("NotificationMetadata", "{'a': '<b> & c'}")]);
     rig.workers().settings.extend(settings.clone().into_iter().chain(only_described));
     rig.workers().hooks = vec![hook("join"), hook("leave")];
     rig.workers().health_check = "ELB";
@@ -61,7 +63,9 @@ fn zones_are_copied_without_subnets_and_traffic_sources_with_vpc_lattice() {
     let mut expected = settings_of(&[
         ("AvailabilityZones.member.1", "eu-west-1b"),
         ("AvailabilityZoneImpairmentPolicy.ZonalShiftEnabled", "true"),
+        ("TrafficSources.member.1.Identifier", "arn:a"),
         ("TrafficSources.member.1.Type", "elbv2"),
+        ("TrafficSources.member.2.Identifier", "arn:b"),
         ("TrafficSources.member.2.Type", "vpc-lattice"),
     ]);
     rig.workers().settings = settings_of(&[("VPCZoneIdentifier", ""), ("TargetGroupARNs.member.1", "arn:a")]);
@@ -184,4 +188,36 @@ fn a_failed_launch_in_the_new_group_is_reported() {
     rig.run(|aws: &Aws, pool: &Pool, op: &Operation| aws.resize(pool, NEW, 0, 1, op)).unwrap();
     let finding = rig.list().unwrap().remove(1).findings.pop().unwrap();
     assert_eq!((finding.code.as_str(), finding.message.as_str()), ("launch-failed", Activity::NO_CAPACITY));
+}
+
+#[test]
+fn spot_instance_pools_are_omitted_unless_the_strategy_is_lowest_price() {
+    let rig = Rig::with_target(0, "swap");
+    let strategy = ("MixedInstancesPolicy.InstancesDistribution.SpotAllocationStrategy", "capacity-optimized");
+    rig.workers().source = Source::Mixed(Spec("web".into(), "1"), Vec::new());
+    rig.workers().settings =
+        settings_of(&[strategy, ("MixedInstancesPolicy.InstancesDistribution.SpotInstancePools", "2")]);
+    assert_eq!(created(&rig).settings, settings_of(&[strategy]));
+}
+
+#[test]
+fn the_items_of_a_baseline_cpu_are_numbered() {
+    let rig = Rig::with_target(0, "swap");
+    rig.workers().source = Source::Mixed(Spec("web".into(), "1"), vec![Override::default()]);
+    created(&rig);
+    let body = String::from_utf8(rig.host.take_requests().pop().unwrap().body).unwrap();
+    assert!(body.contains("BaselinePerformanceFactors.Cpu.Reference.item.1.InstanceFamily=m5"), "{body}");
+}
+
+#[test]
+fn group_metrics_and_the_settings_from_before_a_hold_are_copied() {
+    let (rig, mut held) = (Rig::with_target(1, "swap"), operation());
+    let settings = [("EnabledMetrics.member.1.Metric", "GroupMinSize"), ("MaxInstanceLifetime", "86400")];
+    rig.workers().settings.extend(settings_of(&settings));
+    rig.workers().health_check = "ELB";
+    let before = rig.workers().settings.clone();
+    rig.finish(&mut held, super::hold::hold(0, 10)).unwrap();
+    rig.run(create(&held.memo)).unwrap();
+    let new = rig.group(NEW).clone();
+    assert_eq!((new.settings, new.health_check, new.suspended.len()), (before, "ELB", 0));
 }

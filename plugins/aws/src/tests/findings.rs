@@ -4,7 +4,7 @@ use super::*;
 /// A group that gives no finding.
 fn without_findings(size: u32) -> Rig {
     let rig = Rig::new(size);
-    rig.workers().suspend("AZRebalance");
+    rig.workers().suspend_automation();
     rig
 }
 
@@ -24,9 +24,9 @@ fn settings_that_interfere_with_a_rollout_are_reported() {
         ("<DesiredCapacityType>units</DesiredCapacityType>", None),
         ("<Operator><Principal>eks.amazonaws.com</Principal></Operator>", Some(("managed-elsewhere", true))),
         ("<Operator/>", None),
-        ("<WarmPoolConfiguration><MinSize>1</MinSize></WarmPoolConfiguration>", Some(("warm-pool", false))),
-        ("<CapacityRebalance>true</CapacityRebalance>", Some(("self-replacing", false))),
-        ("<MaxInstanceLifetime>86400</MaxInstanceLifetime>", Some(("self-replacing", false))),
+        ("<WarmPoolConfiguration><MinSize>1</MinSize></WarmPoolConfiguration>", Some(("needs-hold", false))),
+        ("<CapacityRebalance>true</CapacityRebalance>", Some(("needs-hold", false))),
+        ("<MaxInstanceLifetime>86400</MaxInstanceLifetime>", Some(("needs-hold", false))),
         ("<MaxInstanceLifetime>0</MaxInstanceLifetime>", None),
     ];
     for (xml, expected) in cases {
@@ -58,7 +58,7 @@ fn suspended_processes_block_where_the_rollout_needs_them() {
     assert_eq!(summary(&rig.preflight().unwrap()), [("launch-suspended", true)]);
     assert_eq!(summary(&rig.findings()), [("terminate-suspended", true)]);
     rig.account().balancers.push(Balancer::new("edge", &[]));
-    assert_eq!(summary(&rig.findings()), [("terminate-suspended", true), ("balancing-suspended", true)]);
+    assert_eq!(summary(&rig.findings())[..2], [("terminate-suspended", true), ("balancing-suspended", true)]);
 }
 
 #[test]
@@ -80,19 +80,38 @@ fn protection_blocks_an_instance_unless_the_group_protects_all() {
     assert_eq!(summary(&rig.findings()), [("protected-instances", false)]);
     rig.workers().protects_new = true;
     assert_eq!(blocked(), [false, false]);
-    assert_eq!(summary(&rig.findings()), [("protected-group", false)]);
 }
 
 #[test]
-fn retained_instances_elb_health_checks_and_eks_ownership_are_warnings() {
+fn a_group_that_protects_all_its_instances_is_blocked_until_the_config_allows_it() {
+    for (is_allowed, expected) in [(false, Some(("protected-group", true))), (true, None)] {
+        let config = json!({"region": "eu-west-1", "groups": [WORKERS], "ignoreGroupProtection": is_allowed});
+        let rig = Rig::with_config(config, 1, pool_with_target("replace")).resolved();
+        rig.workers().protects_new = true;
+        assert_eq!(summary(&rig.preflight().unwrap()), expected.as_slice());
+    }
+}
+
+#[test]
+fn every_command_in_a_remedy_names_the_group() {
+    let rig = Rig::with_target(2, "swap");
+    rig.workers().suspend("Terminate");
+    rig.workers().refreshes = vec!["Pending"];
+    rig.workers().more_xml = "<DeletionProtection>prevent-all-deletion</DeletionProtection><WarmPoolConfiguration/>";
+    rig.workers().members[0].state = "Standby";
+    rig.workers().members[1].protected = true;
+    let findings = [rig.findings(), rig.preflight().unwrap()].concat();
+    let commands: Vec<_> = findings.into_iter().filter_map(|it| it.remedy).filter(|it| it.contains("`aws ")).collect();
+    assert_eq!(commands.len(), 6);
+    assert!(commands.iter().all(|it| it.contains("--auto-scaling-group-name 'workers'")), "{commands:?}");
+}
+
+#[test]
+fn retained_instances_are_a_warning() {
     let rig = without_findings(2);
     rig.workers().desired = 1;
     rig.workers().members[0].state = "Terminating:Retained";
-    rig.workers().health_check = "EC2,ELB";
-    rig.workers().tags.push(("eks:nodegroup-name", "blue"));
-    rig.account().balancers.push(Balancer::new("edge", &[]));
-    let expected = [("retained-instances", false), ("balancer-health-check", false), ("eks-managed", false)];
-    assert_eq!(summary(&rig.findings()), expected);
+    assert_eq!(summary(&rig.findings()), [("retained-instances", false)]);
 }
 
 #[test]
@@ -108,12 +127,12 @@ fn only_an_instance_refresh_that_is_active_blocks() {
 }
 
 #[test]
-fn refreshes_that_cannot_be_read_are_reported_as_unknown() {
+fn refreshes_that_cannot_be_read_block() {
     let rig = without_findings(1);
     rig.cloud().inject_fault("DescribeInstanceRefreshes", 0, InjectedFault::THROTTLED);
     rig.cloud().inject_fault("DescribeInstanceRefreshes", 1, InjectedFault::DENIED);
     assert_fails(rig.preflight(), ErrorKind::Throttled, "Rate exceeded");
-    assert_eq!(summary(&rig.preflight().unwrap()), [("instance-refresh-unknown", false)]);
+    assert_eq!(summary(&rig.preflight().unwrap()), [("instance-refresh-unknown", true)]);
 }
 
 #[test]

@@ -30,23 +30,24 @@ fn held() -> (Rig, Operation) {
     (rig, op)
 }
 
-/// The minimum, the size, the maximum and the suspended processes.
+/// The minimum, the size, the maximum and the suspended processes. `{held}` stands for those that a hold suspends.
 pub fn settings(rig: &Rig) -> String {
     let Asg { min, desired, max, suspended, .. } = &*rig.workers();
     format!("{min} {desired} {max} {suspended:?}")
+        .replace(r#""AZRebalance", "AlarmNotification", "InstanceRefresh""#, "held")
 }
 
 #[test]
 fn a_hold_widens_the_bounds_and_stops_rebalancing_until_released() {
     let (rig, op) = held();
-    assert_eq!(settings(&rig), r#"2 3 5 {"AZRebalance"}"#);
+    assert_eq!(settings(&rig), "2 3 5 {held}");
     release(&rig, &op);
     assert_eq!(settings(&rig), "3 3 3 {}");
 }
 
 #[test]
 fn a_hold_cut_off_at_any_request_is_fully_undone_by_its_last_stored_memo() {
-    for nth in 0..4 {
+    for nth in 0..held().0.cloud().actions.len() {
         let (rig, mut op) = (fixed_size(), operation());
         rig.cloud().inject_fault("", nth, InjectedFault::ReplyLost);
         while let Ok(progress) = rig.step(&mut op, hold(2, 5)) {
@@ -60,7 +61,8 @@ fn a_hold_cut_off_at_any_request_is_fully_undone_by_its_last_stored_memo() {
 #[test]
 fn settings_that_need_no_change_are_neither_written_nor_restored() {
     let (rig, mut op) = (Rig::new(3), operation());
-    rig.workers().suspend("AZRebalance");
+    rig.workers().suspend_automation();
+    rig.workers().protects_new = true;
     rig.finish(&mut op, hold(2, 5)).unwrap();
     release(&rig, &op);
     assert!(rig.writes().is_empty());
@@ -81,7 +83,7 @@ fn a_hold_that_terraform_reset_is_made_again_and_still_undone() {
     rig.workers().max = 3;
     rig.workers().suspended.clear();
     rig.finish(&mut op, hold(2, 6)).unwrap();
-    assert_eq!(settings(&rig), r#"2 3 6 {"AZRebalance"}"#);
+    assert_eq!(settings(&rig), "2 3 6 {held}");
     release(&rig, &op);
     assert_eq!(settings(&rig), "3 3 3 {}");
 }
@@ -98,10 +100,9 @@ fn releasing_never_lowers_the_size_that_an_autoscaler_chose() {
 fn throttling_after_the_first_write_is_a_wait_since_something_has_changed() {
     let (rig, mut op) = (fixed_size(), operation());
     rig.cloud().inject_fault("SuspendProcesses", 0, InjectedFault::THROTTLED);
-    rig.step(&mut op, hold(2, 5)).unwrap();
-    assert!(matches!(rig.step(&mut op, hold(2, 5)), Ok(Progress::Pending { .. })));
-    assert_eq!(rig.step(&mut op, hold(2, 5)), Ok(Progress::Done));
-    assert_eq!(settings(&rig), r#"2 3 5 {"AZRebalance"}"#);
+    rig.host.finish(&mut op, |aws, op| hold(2, 5)(aws, rig.host.pool(), op)).unwrap();
+    assert_eq!(rig.count("SuspendProcesses"), 2);
+    assert_eq!(settings(&rig), "2 3 5 {held}");
 }
 
 #[test]
@@ -168,7 +169,7 @@ fn a_hold_on_a_stale_read_does_not_narrow_an_earlier_one() {
     rig.cloud().lag = 60;
     rig.finish(&mut op, hold(1, 6)).unwrap();
     rig.finish(&mut op, hold(2, 4)).unwrap();
-    assert_eq!(settings(&rig), r#"1 3 6 {"AZRebalance"}"#);
+    assert_eq!(settings(&rig), "1 3 6 {held}");
 }
 
 #[test]

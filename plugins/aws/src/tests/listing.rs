@@ -22,7 +22,7 @@ fn by_names(names: &[impl AsRef<str>], account: Account) -> Rig {
 #[test]
 fn a_group_is_described_with_its_size_bounds_and_nodes() {
     let rig = Rig::new(1);
-    rig.workers().suspend("AZRebalance");
+    rig.workers().suspend_automation();
     let instance = Instance {
         id: "i-1".into(),
         node: NodeRef::ProviderId("aws:///eu-west-1a/i-1".into()),

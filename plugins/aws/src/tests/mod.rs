@@ -1,3 +1,4 @@
+mod automation;
 mod bounds;
 mod config;
 mod create;
@@ -5,8 +6,10 @@ mod delete;
 mod fake;
 mod findings;
 mod hold;
+mod hooks;
 mod launch;
 mod listing;
+mod managers;
 mod outdated;
 mod ownership;
 mod preflight;

@@ -105,12 +105,15 @@ fn each_instance_of_a_mixed_policy_is_compared_with_the_template_for_its_type() 
 }
 
 #[test]
-fn a_type_dropped_from_the_overrides_is_outdated_unless_selection_is_attribute_based() {
+fn a_type_dropped_from_the_overrides_or_from_the_requirements_is_outdated() {
     let rig = Rig::launching(1, mixed("1", [Override::of("m4.large")]));
     rig.workers().source = mixed("1", [Override::of("m5.large")]);
     assert_eq!(outdated_reasons(&rig), ["instance type m4.large, which the group no longer uses"]);
     rig.workers().source = mixed("1", [Override::default()]);
+    rig.account().matching_types = vec!["m4.large", "m5.large"];
     assert_eq!(outdated_reasons(&rig), ["-"]);
+    rig.account().matching_types = vec!["m5.large"];
+    assert_eq!(outdated_reasons(&rig), ["instance type m4.large, which the group no longer uses"]);
 }
 
 #[test]

@@ -64,7 +64,8 @@ fn an_absent_pool_is_not_blocked_by_settings_that_affect_only_new_instances() {
     let rig = Rig::for_pool(1, json!({"absent": true}));
     rig.account().templates.clear();
     rig.account().balancers.push(Balancer::new("edge", &[]));
-    ["AZRebalance", "Launch", "AddToLoadBalancer"].iter().for_each(|process| rig.workers().suspend(process));
+    rig.workers().suspend_automation();
+    ["Launch", "AddToLoadBalancer"].iter().for_each(|process| rig.workers().suspend(process));
     assert_eq!((rig.findings(), rig.preflight().unwrap()), (vec![], vec![]));
 }
 

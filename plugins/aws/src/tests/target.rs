@@ -117,18 +117,17 @@ fn a_mixed_instances_policy_is_kept_whole() {
     update(&rig);
     assert_eq!(rig.workers().source, Source::Mixed(Spec("web".into(), "2"), overrides));
     assert_eq!(rig.workers().settings, distribution);
-    assert_eq!(summary(&rig.preflight().unwrap()), [("beyond-target", false)]);
+    let findings = rig.preflight().unwrap();
+    assert!(summary(&findings) == [("beyond-target", true)] && findings[0].even_if_current, "{findings:?}");
 }
 
 #[test]
-fn spot_instance_pools_are_omitted_unless_the_strategy_is_lowest_price() {
+fn an_update_sends_nothing_of_a_mixed_instances_policy_but_its_template() {
     let rig = Rig::with_target(0, "replace");
-    let strategy = ("MixedInstancesPolicy.InstancesDistribution.SpotAllocationStrategy", "capacity-optimized");
-    rig.workers().source = Source::Mixed(Spec("web".into(), "1"), Vec::new());
-    rig.workers().settings =
-        settings_of(&[strategy, ("MixedInstancesPolicy.InstancesDistribution.SpotInstancePools", "2")]);
+    rig.workers().source = Source::Mixed(Spec("web".into(), "1"), vec![Override::of("m5.large")]);
     update(&rig);
-    assert_eq!(rig.workers().settings, settings_of(&[strategy]));
+    let body = String::from_utf8(rig.host.take_requests().pop().unwrap().body).unwrap();
+    assert!(body.contains("LaunchTemplateSpecification.Version=2") && !body.contains("Overrides"), "{body}");
 }
 
 #[test]

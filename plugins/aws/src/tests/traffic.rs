@@ -16,6 +16,18 @@ fn behind_balancers(names: &[&'static str]) -> Rig {
     rig
 }
 
+/// Deregisters `i-1` up to the first wait after the memo, and returns its reason.
+fn first_wait(rig: &Rig) -> String {
+    let mut op = operation();
+    rig.step(&mut op, serve(false)).unwrap();
+    let Ok(Progress::Pending { wait, .. }) = rig.step(&mut op, serve(false)) else { panic!("no wait") };
+    wait.reason
+}
+
+fn unhealthy(rig: &Rig) -> Vec<String> {
+    rig.findings().into_iter().filter_map(|it| Some(format!("{} in {}", it.instance?, it.balancer?))).collect()
+}
+
 fn health(rig: &Rig, id: &str) -> Vec<Option<Health>> {
     let account = rig.account();
     account.balancers.iter().map(|balancer| balancer.health(id, account.clock)).collect()
@@ -44,8 +56,7 @@ fn deregistration_is_done_only_once_connections_have_drained() {
 #[test]
 fn all_balancers_drain_in_parallel_and_are_named_in_the_wait() {
     let rig = behind_balancers(&[TARGET_GROUP, CLASSIC]);
-    let Ok(Progress::Pending { wait, .. }) = rig.step(&mut operation(), serve(false)) else { panic!("no wait") };
-    assert_eq!(wait.reason, "connections are draining from ingress, edge");
+    assert_eq!(first_wait(&rig), "connections are draining from ingress, edge");
     assert_eq!(rig.writes(), ["DeregisterTargets", "DeregisterInstancesFromLoadBalancer"]);
 }
 
@@ -98,4 +109,59 @@ fn an_instance_is_registered_again_unless_it_is_leaving_or_on_standby() {
         rig.run(serve(true)).unwrap();
         assert_eq!(health(&rig, "i-1"), [expected; 2], "{state}");
     }
+}
+
+#[test]
+fn an_instance_is_registered_again_only_where_it_was() {
+    let (rig, mut out, mut back) = (behind_balancers(&[TARGET_GROUP, CLASSIC]), operation(), operation());
+    rig.account().balancers[1].targets.remove("i-1");
+    rig.finish(&mut out, serve(false)).unwrap();
+    back.undo = out.memo;
+    rig.finish(&mut back, serve(true)).unwrap();
+    assert_eq!(health(&rig, "i-1"), [Some(Health::Healthy), None]);
+}
+
+#[test]
+fn the_last_healthy_instance_stays_registered_while_another_has_yet_to_be_healthy() {
+    let rig = behind_balancers(&[TARGET_GROUP]);
+    rig.account().balancers[0].targets.insert("i-2".into(), Health::Initial);
+    assert_eq!(first_wait(&rig), "no other instance is healthy in ingress yet");
+    assert_eq!(rig.writes(), [""; 0]);
+}
+
+#[test]
+fn a_listing_names_the_instances_that_a_balancer_does_not_take_for_healthy() {
+    use Health::*;
+    for (arn, name) in [(TARGET_GROUP, "ingress"), (CLASSIC, CLASSIC)] {
+        let cases = [
+            (Some(Healthy), false),
+            (Some(NotInUse), false),
+            (Some(Initial), true),
+            (Some(Unhealthy), true),
+            (None, true),
+        ];
+        for (health, is_reported) in cases {
+            let rig = behind_balancers(&[arn]);
+            rig.account().balancers[0].targets.remove("i-2");
+            rig.account().balancers[0].targets.extend(health.map(|health| ("i-2".to_owned(), health)));
+            assert_eq!(unhealthy(&rig), is_reported.then(|| format!("i-2 in {name}")).as_slice(), "{health:?}");
+        }
+    }
+}
+
+#[test]
+fn an_old_instance_that_is_not_registered_and_an_ignored_balancer_are_not_reported() {
+    let config = json!({"region": "eu-west-1", "groups": [WORKERS], "ignoreBalancerHealth": [CLASSIC]});
+    let rig = Rig::with_config(config, 1, pool_with_target("replace")).resolved();
+    rig.account().balancers = vec![Balancer::new(TARGET_GROUP, &[]), Balancer::new(CLASSIC, &[])];
+    rig.account().balancers[1].targets.insert("i-1".into(), Health::Unhealthy);
+    assert_eq!(unhealthy(&rig), [""; 0]);
+}
+
+#[test]
+fn listings_are_spaced_to_a_third_of_the_balancers_ten_requests_a_second() {
+    let rig = behind_balancers(&[TARGET_GROUP, CLASSIC]);
+    let interval = rig.findings().into_iter().find_map(|finding| finding.duration).unwrap();
+    let requests = rig.count("DescribeTargetHealth") + rig.count("DescribeInstanceHealth");
+    assert!(requests == 2 && requests as f64 / interval.as_secs_f64() < 10.0 / 3.0);
 }

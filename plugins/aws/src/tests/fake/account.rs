@@ -29,6 +29,8 @@ pub struct Account {
     pub fleet_errors: Vec<(&'static str, &'static str)>,
     /// How long `LaunchInstances` takes to have its result.
     pub fleet_seconds: u64,
+    /// The instance types that meet any requirements.
+    pub matching_types: Vec<&'static str>,
     pub tokens: BTreeMap<String, Accepted>,
     launched: u32,
 }
@@ -93,6 +95,9 @@ pub struct Asg {
     pub desired: u32,
     pub source: Source,
     pub members: Vec<Member>,
+    pub warm_members: Vec<Member>,
+    /// The seconds until the warm instances start to terminate.
+    pub warm_pool_shrinks_in: Option<u64>,
     pub suspended: BTreeSet<String>,
     pub tags: Vec<(&'static str, &'static str)>,
     pub health_check: &'static str,
@@ -185,6 +190,8 @@ impl Account {
             desired: 0,
             source,
             members: Vec::new(),
+            warm_members: Vec::new(),
+            warm_pool_shrinks_in: None,
             suspended: BTreeSet::new(),
             tags: Vec::new(),
             health_check: "EC2",
@@ -224,6 +231,7 @@ impl Account {
             self.start_launch(index);
             self.finish_launches(index);
             self.scale_in(index);
+            self.groups[index].shrink_warm_pool();
         }
     }
 
@@ -303,8 +311,20 @@ impl Asg {
         self.suspended.insert(process.into());
     }
 
+    /// Suspends the processes that a hold would.
+    pub fn suspend_automation(&mut self) {
+        ["AZRebalance", "AlarmNotification", "InstanceRefresh"].iter().for_each(|process| self.suspend(process));
+    }
+
     pub fn zones(&self) -> Vec<String> {
         within(&self.settings, "AvailabilityZones").into_values().collect()
+    }
+
+    fn shrink_warm_pool(&mut self) {
+        self.warm_pool_shrinks_in = self.warm_pool_shrinks_in.map(|seconds| seconds.saturating_sub(1));
+        if self.warm_pool_shrinks_in == Some(0) {
+            self.warm_members.iter_mut().for_each(|member| member.state = "Warmed:Terminating");
+        }
     }
 
     fn counted(&self) -> usize {

@@ -8,7 +8,8 @@ use super::wire::{ApiError, Form, element, elements, optional, text, within};
 use super::{Account, Activity, Asg, Override, Source, Spec, launching, protection};
 
 pub const EPOCH: i64 = 1_799_053_200;
-const PROCESSES: [&str; 5] = ["Launch", "Terminate", "AZRebalance", "HealthCheck", "ScheduledActions"];
+const PROCESSES: [&str; 7] =
+    ["Launch", "Terminate", "AZRebalance", "HealthCheck", "ScheduledActions", "AlarmNotification", "InstanceRefresh"];
 
 pub fn perform(account: &mut Account, form: &Form) -> Result<String, ApiError> {
     let action = form.get("Action");
@@ -36,6 +37,9 @@ pub fn perform(account: &mut Account, form: &Form) -> Result<String, ApiError> {
         "DescribePolicies" => return describe_attached(group, form, "ScalingPolicies"),
         "DescribeScheduledActions" => return describe_attached(group, form, "ScheduledUpdateGroupActions"),
         "DescribeNotificationConfigurations" => return describe_attached(group, form, "NotificationConfigurations"),
+        "DescribeWarmPool" => return Ok(members("Instances", group.warm_members.iter().map(describe_member))),
+        "PutWarmPool" => lifecycle::put_warm_pool(group, form),
+        "EnableMetricsCollection" => lifecycle::enable_metrics(group, form),
         "UpdateAutoScalingGroup" => update(group, form, source)?,
         "SetInstanceProtection" => protection::set_instance_protection(group, form)?,
         "DeleteAutoScalingGroup" => lifecycle::delete(group, form, now)?,
@@ -76,6 +80,9 @@ fn update(group: &mut Asg, form: &Form, source: Option<Source>) -> Result<(), Ap
     (group.min, group.max) = (min, max);
     group.protects_new = form.get("NewInstancesProtectedFromScaleIn").parse().unwrap_or(group.protects_new);
     group.desired = form.number("DesiredCapacity").unwrap_or(group.desired).clamp(min, max);
+    group.health_check = form.fields.get("HealthCheckType").map_or(group.health_check, |it| lifecycle::leak(it));
+    let plain = ["CapacityRebalance", "MaxInstanceLifetime"];
+    group.settings.extend(form.fields.clone().into_iter().filter(|(name, _)| plain.contains(&name.as_str())));
     if let Some(source) = source {
         lifecycle::set_source(group, form, source);
     }
@@ -166,7 +173,15 @@ fn describe_source(account: &Account, group: &Asg) -> String {
         element(as_element, [text("LaunchTemplateId", id), text("LaunchTemplateName", name), version])
     };
     let describe = |entry: &Override| {
-        let by_attributes = element("InstanceRequirements", [element("VCpuCount", [text("Min", 2)])]);
+        let reference = element("Reference", [element("item", [text("InstanceFamily", "m5")])]);
+        let requirements = [
+            element("VCpuCount", [text("Min", 2)]),
+            element("MemoryMiB", [text("Min", 4096)]),
+            element("CpuManufacturers", [text("member", "intel")]),
+            text("MaxSpotPriceAsPercentageOfOptimalOnDemandPrice", 80),
+            element("BaselinePerformanceFactors", [element("Cpu", [reference])]),
+        ];
+        let by_attributes = element("InstanceRequirements", requirements);
         [
             entry.instance_type.map_or(by_attributes, |name| text("InstanceType", name)),
             optional("WeightedCapacity", entry.weight),

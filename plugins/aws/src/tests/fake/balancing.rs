@@ -19,6 +19,10 @@ pub enum Health {
     Healthy,
     Unhealthy,
     Unknown,
+    /// Its first health checks have yet to pass.
+    Initial,
+    /// No load balancer sends the target group traffic in its zone.
+    NotInUse,
     DrainingUntil(u64),
 }
 
@@ -37,6 +41,10 @@ impl Balancer {
         self.targets.get(id).copied().filter(|health| !matches!(health, Health::DrainingUntil(end) if *end <= now))
     }
 
+    fn registered(&self, now: u64) -> impl Iterator<Item = (&String, Health)> {
+        self.targets.keys().filter_map(move |id| Some((id, self.health(id, now)?)))
+    }
+
     fn set(&mut self, id: &str, health: Health) -> Result<String, ApiError> {
         self.targets.insert(id.into(), health);
         Ok(String::new())
@@ -51,40 +59,47 @@ fn find<'a>(account: &'a mut Account, name: &str, code: &'static str) -> Result<
 pub fn on_target_group(account: &mut Account, form: &Form) -> Result<String, ApiError> {
     let (now, id) = (account.clock, form.get("Targets.member.1.Id"));
     let balancer = find(account, form.get("TargetGroupArn"), "TargetGroupNotFound")?;
-    let (state, reason) = match (form.get("Action"), balancer.health(id, now)) {
-        ("RegisterTargets", _) => return balancer.set(id, Health::Healthy),
-        ("DeregisterTargets", _) => return balancer.set(id, Health::DrainingUntil(now + Balancer::DELAY)),
-        ("DescribeTargetHealth", health) => match health {
-            Some(Health::Healthy) => ("healthy", None),
-            Some(Health::Unhealthy) => ("unhealthy", Some("Target.FailedHealthChecks")),
-            Some(Health::Unknown) => ("unavailable", Some("Elb.InternalError")),
-            Some(Health::DrainingUntil(_)) => ("draining", Some("Target.DeregistrationInProgress")),
-            None => ("unused", Some("Target.NotRegistered")),
-        },
-        (action, _) => return Err(ApiError::new("InvalidAction", action)),
+    let describe = |(id, health): (&String, Health)| {
+        let (state, reason) = match health {
+            Health::Healthy => ("healthy", None),
+            Health::Unhealthy => ("unhealthy", Some("Target.FailedHealthChecks")),
+            Health::Unknown => ("unavailable", Some("Elb.InternalError")),
+            Health::Initial => ("initial", Some("Elb.InitialHealthChecking")),
+            Health::NotInUse => ("unused", Some("Target.NotInUse")),
+            Health::DrainingUntil(_) => ("draining", Some("Target.DeregistrationInProgress")),
+        };
+        let health = element("TargetHealth", [text("State", state), optional("Reason", reason)]);
+        element("member", [text("HealthCheckPort", 80), element("Target", [text("Id", id), text("Port", 80)]), health])
     };
-    let health = element("TargetHealth", [text("State", state), optional("Reason", reason)]);
-    let target = element("Target", [text("Id", id), text("Port", 80)]);
-    Ok(element("TargetHealthDescriptions", [element("member", [text("HealthCheckPort", 80), target, health])]))
+    match form.get("Action") {
+        "RegisterTargets" => balancer.set(id, Health::Healthy),
+        "DeregisterTargets" => balancer.set(id, Health::DrainingUntil(now + Balancer::DELAY)),
+        "DescribeTargetHealth" => Ok(element("TargetHealthDescriptions", balancer.registered(now).map(describe))),
+        action => Err(ApiError::new("InvalidAction", action)),
+    }
 }
 
 pub fn on_classic(account: &mut Account, form: &Form) -> Result<String, ApiError> {
     let (now, id) = (account.clock, form.get("Instances.member.1.InstanceId"));
     let balancer = find(account, form.get("LoadBalancerName"), "LoadBalancerNotFound")?;
-    let (state, description) = match (form.get("Action"), balancer.health(id, now)) {
-        ("RegisterInstancesWithLoadBalancer", _) => return balancer.set(id, Health::Healthy),
-        ("DeregisterInstancesFromLoadBalancer", _) => {
-            return balancer.set(id, Health::DrainingUntil(now + Balancer::DELAY));
-        }
-        ("DescribeInstanceHealth", health) => match health {
-            Some(Health::Healthy) => ("InService", "N/A"),
-            Some(Health::Unhealthy) => ("OutOfService", "Instance is in pending state."),
-            Some(Health::Unknown) => ("Unknown", "A transient error occurred. Please try again later."),
-            Some(Health::DrainingUntil(_)) => ("InService", "Instance deregistration currently in progress."),
-            None => ("OutOfService", "Instance is not currently registered with the LoadBalancer."),
-        },
-        (action, _) => return Err(ApiError::new("InvalidAction", action)),
+    let describe = |(id, health): (&String, Health)| {
+        let (state, description) = match health {
+            Health::Healthy => ("InService", "N/A"),
+            Health::Unhealthy => ("OutOfService", "Instance is in pending state."),
+            Health::Unknown => ("Unknown", "A transient error occurred. Please try again later."),
+            Health::Initial => ("OutOfService", "Instance registration is still in progress."),
+            Health::NotInUse => (
+                "OutOfService",
+                "Instance is in the EC2 Availability Zone for which LoadBalancer is not configured to route traffic to.",
+            ),
+            Health::DrainingUntil(_) => ("InService", "Instance deregistration currently in progress."),
+        };
+        element("member", [text("Description", description), text("InstanceId", id), text("State", state)])
     };
-    let fields = [text("Description", description), text("InstanceId", id), text("State", state)];
-    Ok(element("InstanceStates", [element("member", fields)]))
+    match form.get("Action") {
+        "RegisterInstancesWithLoadBalancer" => balancer.set(id, Health::Healthy),
+        "DeregisterInstancesFromLoadBalancer" => balancer.set(id, Health::DrainingUntil(now + Balancer::DELAY)),
+        "DescribeInstanceHealth" => Ok(element("InstanceStates", balancer.registered(now).map(describe))),
+        action => Err(ApiError::new("InvalidAction", action)),
+    }
 }

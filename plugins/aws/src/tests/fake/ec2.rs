@@ -8,6 +8,10 @@ pub fn perform(account: &Account, form: &Form) -> Result<String, ApiError> {
     match form.get("Action") {
         "DescribeLaunchTemplateVersions" => describe_versions(account, form),
         "DescribeInstances" => describe_instances(account, form),
+        "GetInstanceTypesFromInstanceRequirements" => {
+            let types = account.matching_types.iter().map(|name| element("item", [text("instanceType", name)]));
+            Ok(element("instanceTypeSet", types))
+        }
         action => Err(ApiError::new("InvalidAction", action)),
     }
 }

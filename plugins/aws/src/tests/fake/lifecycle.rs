@@ -6,6 +6,7 @@ use super::{Account, Asg, Override, Source, Spec};
 
 pub const DISTRIBUTION: &str = "MixedInstancesPolicy.InstancesDistribution";
 const DELETION_SECONDS: u64 = 20;
+const WARM_POOL_SECONDS: u64 = 30;
 /// The parameters that are not stored in `Asg::settings`, because they have their own fields or are not settings.
 const MODELLED: [&str; 12] = [
     "Action",
@@ -64,12 +65,28 @@ pub fn source(account: &Account, form: &Form) -> Result<Option<Source>, ApiError
     }
 }
 
-/// Replaces what the group launches from. Any part of a mixed instances policy that the request omits is lost, which is
-/// the worst that AWS might do.
+/// Replaces what the group launches from. The parts of a mixed instances policy that the request omits stay.
 pub fn set_source(group: &mut Asg, form: &Form, source: Source) {
-    group.source = source;
-    group.settings.retain(|path, _| !path.starts_with(DISTRIBUTION));
+    group.source = match (source, &group.source) {
+        (Source::Mixed(spec, none), Source::Mixed(_, kept)) if none.is_empty() => Source::Mixed(spec, kept.clone()),
+        (source, _) => source,
+    };
     group.settings.extend(form.fields.clone().into_iter().filter(|(path, _)| path.starts_with(DISTRIBUTION)));
+}
+
+/// Sets the warm pool. One that may hold no instance starts to terminate them.
+pub fn put_warm_pool(group: &mut Asg, form: &Form) {
+    let fields = form.fields.iter().filter(|(name, _)| !MODELLED[..3].contains(&name.as_str()));
+    group.settings.extend(fields.map(|(name, value)| (format!("WarmPoolConfiguration.{name}"), value.clone())));
+    group.settings.retain(|_, value| value != "-1");
+    if (form.get("MaxGroupPreparedCapacity"), form.get("MinSize")) == ("0", "0") {
+        group.warm_pool_shrinks_in.get_or_insert(WARM_POOL_SECONDS);
+    }
+}
+
+pub fn enable_metrics(group: &mut Asg, form: &Form) {
+    let metrics = (1..).zip(form.list("Metrics.member"));
+    group.settings.extend(metrics.map(|(n, name)| (format!("EnabledMetrics.member.{n}.Metric"), name.to_owned())));
 }
 
 fn spec(account: &Account, fields: &Settings, path: &str) -> Result<Option<Spec>, ApiError> {

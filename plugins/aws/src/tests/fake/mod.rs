@@ -14,7 +14,7 @@ use noderoll_sdk::http::{Request, Response};
 use noderoll_sdk::prelude::*;
 use noderoll_sdk::testing::reply;
 
-pub use self::account::{Account, Activity, Asg, Override, Source, Spec};
+pub use self::account::{Account, Activity, Asg, Member, Override, Source, Spec};
 pub use self::balancing::{Balancer, Health};
 pub use self::wire::Settings;
 use self::wire::{ApiError, Form};
