@@ -28,6 +28,9 @@ pub struct Azure {
     /// Names of scale sets to leave out.
     #[serde(default)]
     pub exclude: Vec<String>,
+    /// Says that all the scale sets are Uniform, so that the plugin gets no grant on separate VMs, NICs or disks.
+    #[serde(default)]
+    pub uniform: bool,
     /// In place of scale sets: an availability set, and the names of its new VMs.
     availability_set: Option<Names>,
 }
@@ -60,10 +63,10 @@ impl Azure {
     fn validate_choice(&self) -> Result<()> {
         let (is_named, is_searched) = (!self.scale_sets.is_empty(), self.prefix.is_some() || !self.tags.is_empty());
         match (self.availability_set.is_some(), is_named, is_searched) {
-            (true, false, false) if self.exclude.is_empty() => Ok(()),
+            (true, false, false) if self.exclude.is_empty() && !self.uniform => Ok(()),
             (true, ..) => Err(Error::invalid_config(
                 "availabilitySet",
-                "this does not go with `scaleSets`, `prefix`, `tags` or `exclude`: give those a pool of their own",
+                "this does not go with `scaleSets`, `prefix`, `tags`, `exclude` or `uniform`: give those a pool of their own",
             )),
             (false, false, false) => Err(Error::new(
                 ErrorKind::InvalidConfig,

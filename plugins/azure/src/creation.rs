@@ -15,6 +15,9 @@ use crate::{leftovers, tags};
 pub const MAX_LAUNCH: u32 = 64;
 /// How many VMs one call works on, which keeps the call within its time limit.
 const BATCH_SIZE: usize = 8;
+/// The wait for a VM that may only be missing from the read. It is above the poll interval, so the waits add up to the
+/// time that has passed.
+const UNCONFIRMED_POLL_SECONDS: u64 = 30;
 
 /// Creates the VMs of one set. Each has an index, from which its name follows.
 pub trait VmFactory {
@@ -91,7 +94,10 @@ pub struct Plan {
     refusal_kind: RefusalKind,
     is_cancelled: bool,
     may_have_unused_nics: bool,
+    /// How long the plan has waited for reads to catch up.
     unconfirmed_seconds: u64,
+    #[serde(skip)]
+    is_unconfirmed: bool,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -192,15 +198,17 @@ impl Plan {
             }
             self.indexes.retain(|other| *other != index);
         }
-        if is_any_unconfirmed {
-            self.unconfirmed_seconds += short_wait(String::new()).retry_after.as_secs();
-        }
+        self.is_unconfirmed = is_any_unconfirmed;
         Ok(is_any_absent)
     }
 
     /// Waits for the VMs that have been requested. If there are none, it marks the next batch as sent, so that the memo
     /// says so before anything is.
     fn wait_for_vms(&mut self, reason: String) -> Wait {
+        if self.is_unconfirmed {
+            self.unconfirmed_seconds += UNCONFIRMED_POLL_SECONDS;
+            return Wait::seconds(UNCONFIRMED_POLL_SECONDS, reason);
+        }
         if self.unsent.len() < self.indexes.len() {
             return short_wait(reason);
         }

@@ -17,9 +17,13 @@ pub fn needs(config: &Azure, pool: &PoolSettings, target: Option<&Target>) -> Ne
     let arm = config.arm();
     let (vms, nics, disks) = (arm.all(VMS), arm.all(NICS), arm.all(DISKS));
     let needs = Needs::new()
-        .read(ENDPOINT, [vms.rule("GET", ""), vms.rule("GET", "/*"), nics.rule("GET", "/*"), disks.rule("GET", "/*")])
         .read(ENDPOINT, [arm.locations().rule("GET", "/*/operations/*")])
-        .read(ENDPOINT, image_versions(arm, pool, target))
+        .read(ENDPOINT, image_versions(arm, pool, target));
+    if config.uniform {
+        return for_scale_sets(needs, config, pool);
+    }
+    let needs = needs
+        .read(ENDPOINT, [vms.rule("GET", ""), vms.rule("GET", "/*"), nics.rule("GET", "/*"), disks.rule("GET", "/*")])
         .write(ENDPOINT, [nics.rule("DELETE", "/*"), disks.rule("DELETE", "/*")]);
     match config.availability_set() {
         Some(set) => for_availability_set(needs, set, target.is_some_and(|target| target.template.is_some())),
@@ -49,7 +53,9 @@ fn for_availability_set(needs: Needs, AvailabilitySet { arm, names }: Availabili
         .read(ENDPOINT, [vms.rule("GET", "/*/instanceView"), nics.rule("GET", "")])
         .write(ENDPOINT, [vms.rule("DELETE", "/*")]);
     if deploys {
-        needs.read(ENDPOINT, [deployments.rule("GET", "/*")]).write(ENDPOINT, [deployments.rule("PUT", "/*")])
+        needs
+            .read(ENDPOINT, [deployments.rule("GET", "/*")])
+            .write(ENDPOINT, [deployments.rule("PUT", "/*"), deployments.rule("POST", "/*/validate")])
     } else {
         needs.write(ENDPOINT, [nics.rule("PUT", "/*"), vms.rule("PUT", "/*")])
     }
@@ -65,7 +71,7 @@ fn for_scale_sets(mut needs: Needs, config: &Azure, pool: &PoolSettings) -> Need
         Strategy::Swap => writes.extend([("PUT", ""), ("DELETE", "")]),
         Strategy::InPlace => {
             writes.extend([("POST", "/manualupgrade"), ("POST", "/reimage")]);
-            needs = needs.write(ENDPOINT, [arm.all(VMS).rule("PATCH", "/*")]);
+            needs = needs.write(ENDPOINT, (!config.uniform).then(|| arm.all(VMS).rule("PATCH", "/*")));
         }
         _ => {}
     }

@@ -74,9 +74,10 @@ impl Image {
         (own != wanted).then(|| format!("image version {own}, not {wanted}"))
     }
 
-    /// Whether Azure allows a scale set's model to change from this image to `other`.
+    /// Whether Azure may allow a scale set's model to change from this image to `other`. It allows some changes of the
+    /// offer, and refuses the others before any VM is touched.
     pub fn can_update_to(&self, other: &Self) -> bool {
-        self.source.family() == other.source.family()
+        self.source.publisher() == other.source.publisher()
     }
 
     /// Returns a normalised key, which is equal for all ways of writing the same image.
@@ -86,9 +87,9 @@ impl Image {
 }
 
 impl Source {
-    fn family(&self) -> Option<String> {
-        let Self::Marketplace { publisher, offer, .. } = self else { return None };
-        Some(format!("{publisher}:{offer}").to_lowercase())
+    fn publisher(&self) -> Option<String> {
+        let Self::Marketplace { publisher, .. } = self else { return None };
+        Some(publisher.to_lowercase())
     }
 
     fn key(&self) -> String {

@@ -8,6 +8,7 @@ mod grants;
 mod image;
 mod latest;
 mod leftovers;
+mod rate_limits;
 mod removal;
 mod scale_set;
 mod tags;
@@ -15,7 +16,7 @@ mod target;
 mod vm;
 
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::{Finding, Group, Launch, LaunchProgress, Pool, Resolution};
+use noderoll_sdk::provider::{Bounds, Finding, Group, Launch, LaunchProgress, Pool, Resolution};
 use schemars::Schema;
 use serde_json::Value;
 
@@ -66,7 +67,7 @@ impl Provider for Azure {
     fn resize(&self, pool: &Pool, group: &str, expected: u32, size: u32, op: &Operation) -> Result<Progress> {
         match self.availability_set() {
             Some(set) => availability_set::resize(set, pool, expected, size, op),
-            None => scale_set::resize(&self.existing_scale_set(group)?, expected, size, &op.memo),
+            None => scale_set::resize(self, group, expected, size, &op.memo),
         }
     }
 
@@ -91,14 +92,16 @@ impl Provider for Azure {
         if let Some(set) = self.availability_set() {
             return removal::remove(self.arm(), &set, instance, &op.memo);
         }
-        match self.scale_set(group)? {
+        // Ask for the set itself before it counts as gone.
+        match self.listed_scale_set(group)?.map_or_else(|| self.scale_set(group), |set| Ok(Some(set)))? {
             Some(set) => removal::remove(self.arm(), &set, instance, &op.memo),
             None => removal::finish_without_set(self.arm(), instance, &op.memo),
         }
     }
 
     fn update_instance(&self, pool: &Pool, group: &str, instance: &str, op: &Operation) -> Result<Progress> {
-        scale_set::reimage(&self.existing_scale_set(group)?, pool, instance, &op.memo)
+        let set = self.listed_scale_set(group)?.map_or_else(|| self.existing_scale_set(group), Ok)?;
+        scale_set::reimage(&set, pool, instance, &op.memo)
     }
 
     fn template_of(&self, pool: &Pool, group: &str, instance: Option<&str>) -> Result<Option<Value>> {
@@ -114,8 +117,16 @@ impl Provider for Azure {
         scale_set::update_model(&self.existing_scale_set(group)?, pool, &op.memo)
     }
 
-    fn create_group(&self, pool: &Pool, like: Option<&str>, _: &Memo, _: &Operation) -> Result<Progress> {
-        scale_set::create(self, pool, like)
+    fn create_group(&self, pool: &Pool, like: Option<&str>, undo: &Memo, _: &Operation) -> Result<Progress> {
+        scale_set::create(self, pool, like, undo)
+    }
+
+    fn hold(&self, _: &Pool, group: &str, _: Bounds, op: &Operation) -> Result<Progress> {
+        scale_set::hold(&self.existing_scale_set(group)?, &op.memo)
+    }
+
+    fn release(&self, _: &Pool, group: &str, undo: &Memo, _: &Operation) -> Result<Progress> {
+        self.scale_set(group)?.map_or(Ok(Progress::Done), |set| scale_set::release(&set, undo))
     }
 
     fn delete_group(&self, _: &Pool, group: &str, _: &Operation) -> Result<Progress> {

@@ -22,8 +22,11 @@ pub trait VmSet {
     /// Whether the set's capacity may still count a VM that is gone.
     fn is_capacity_lagging(&self) -> Result<bool>;
 
-    fn active_vm(&self, key: &str) -> Result<Option<Vm>> {
-        Ok(self.vms()?.into_iter().find(|vm| vm.key() == key && !vm.is_deleting()))
+    /// Returns the set's VM with this key, unless it is being deleted. It reads that VM alone, to spare the listings.
+    fn active_vm(&self, key: &str) -> Result<Option<Vm>>;
+
+    fn vm_at(&self, segment: &str, key: &str) -> Result<Option<Vm>> {
+        Ok(self.address_of(segment).read()?.map(Vm).filter(|vm| vm.key() == key && !vm.is_deleting()))
     }
 }
 
@@ -42,7 +45,9 @@ pub fn remove(arm: Arm<'_>, set: &impl VmSet, key: &str, memo: &Memo) -> Result<
     let Some(removal) = memo.read::<Removal>()? else { return begin(arm, set, key) };
     match set.address_of(&removal.slot).read()?.map(Vm) {
         Some(vm) if vm.key() == key => removal.delete(arm, set, &vm),
-        _ if set.is_capacity_lagging()? => Ok(short_wait("the scale set to lower its capacity".to_owned()).into()),
+        _ if !removal.has_succeeded()? && set.is_capacity_lagging()? => {
+            Ok(short_wait("the scale set to lower its capacity".to_owned()).into())
+        }
         // A new VM has reused the name. Anything still attached belongs to that VM, so do not wait for it to detach.
         Some(_) => leftovers::delete_unattached(arm, &removal.leftovers, None),
         None => leftovers::delete_unattached(arm, &removal.leftovers, Some(&removal.slot)),
@@ -70,6 +75,10 @@ fn begin(arm: Arm<'_>, set: &impl VmSet, key: &str) -> Result<Progress> {
 }
 
 impl Removal {
+    fn has_succeeded(&self) -> Result<bool> {
+        Ok(matches!(self.ticket.as_ref().map(PollUrl::outcome).transpose()?, Some(Outcome::Succeeded)))
+    }
+
     fn delete(self, arm: Arm<'_>, set: &impl VmSet, vm: &Vm) -> Result<Progress> {
         match self.ticket.as_ref().map(PollUrl::outcome).transpose()? {
             Some(Outcome::Running(poll_interval)) => Ok(Wait::new(poll_interval, deleting(vm)).into()),

@@ -14,6 +14,10 @@ pub const REVISION: &str = "noderoll-revision";
 pub const OPERATION: &str = "noderoll-operation";
 /// On a Flexible VM: the date of the model that it was last reimaged to.
 pub const MODEL: &str = "noderoll-model";
+/// On a Flexible VM: a reimage has begun and not ended.
+pub const REIMAGING: &str = "noderoll-reimaging";
+/// On a Flexible set: a revision, and the date from which VMs have its profile.
+pub const PROFILE_DATE: &str = "noderoll-profile-date";
 
 /// Returns the cluster that the resource was created for, if that is not the pool's.
 pub fn other_cluster<'a>(resource: &'a Resource, pool: &Pool) -> Option<&'a str> {

@@ -68,6 +68,10 @@ impl Vm {
         ["protectFromScaleSetActions", "protectFromScaleIn"].into_iter().find(is_true).map(|it| format!("it has {it}"))
     }
 
+    pub fn is_in_standby_pool(&self) -> bool {
+        self.is_true("/properties/instanceView/isVMInStandbyPool")
+    }
+
     /// Whether Azure has finished allocating a host for the VM, successfully or not.
     pub fn is_past_allocation(&self) -> bool {
         self.provisioning() != Provisioning::Creating || self.power_state().as_deref() == Some("running")
@@ -79,7 +83,7 @@ impl Vm {
             id: self.key(),
             node: NodeRef::ProviderId(format!("azure://{}", self.id())),
             zone: self.at("/zones/0").as_str().map(|zone| format!("{}-{zone}", self.location().to_lowercase())),
-            state: self.state(outdated.is_some()),
+            state: self.state(),
             outdated,
             blocked: self.protection().or_else(|| {
                 let other = tags::other_cluster(self, pool)?;
@@ -90,13 +94,12 @@ impl Vm {
 
     /// Maps the provisioning and power states to an instance state. `Updating` counts as running, because a VM enters
     /// that state whenever a pod's disk is attached.
-    fn state(&self, is_outdated: bool) -> State {
+    fn state(&self) -> State {
         match (self.provisioning(), self.power_state().as_deref()) {
             (Provisioning::Deleting, _) => State::Leaving,
             (Provisioning::Creating, _) => State::Starting,
-            // An outdated VM that is still running counts as running, because one failed extension is enough to mark it
-            // `Failed`. An up-to-date VM in that state counts as failed.
-            (Provisioning::Failed, Some("running")) if is_outdated => State::Running,
+            // The state is that of the latest operation, such as attaching a disk. The VM's Node shows whether it works.
+            (Provisioning::Failed, Some("running")) => State::Running,
             (Provisioning::Failed, _) => State::Failed,
             (_, Some("starting")) => State::Starting,
             (_, Some("stopping" | "stopped" | "deallocating" | "deallocated")) => State::Stopped,
@@ -121,7 +124,8 @@ impl Vm {
         let (code, status) = self.status("provisioningstate/failed/").unwrap_or(("", &Value::Null));
         let error = ApiError::new(code, status["message"].as_str().unwrap_or_default());
         let at = status["time"].as_str().and_then(|time| time.parse().ok()).or(self.time("/properties/timeCreated"));
-        let report = if error.is_misconfiguration() { Finding::launch_rejected } else { Finding::launch_failed };
+        let is_final = error.is_misconfiguration() && self.state() == State::Failed;
+        let report = if is_final { Finding::launch_rejected } else { Finding::launch_failed };
         report(at.unwrap_or_default(), format!("{}: {error}", self.name()))
     }
 }
@@ -130,11 +134,18 @@ pub fn key(name: &str, short_id: &str) -> String {
     format!("{name}:{short_id}").to_lowercase()
 }
 
-/// Reports the latest error among the VMs whose instance has failed. An old VM that still runs is left out, because its
-/// error, such as a disk that did not attach, is not that of a launch.
+/// Returns the VM's name, in lower case, from its [`Vm::key`].
+pub fn name_in(key: &str) -> &str {
+    key.rsplit_once(':').map_or(key, |(name, _)| name)
+}
+
+/// Reports the latest error among the VMs that have failed. An old VM that still runs is left out, because its error,
+/// such as a disk that did not attach, is not that of a launch. That of a new one is shown if its Node does not come.
 pub fn last_failure(vms: &[Vm], instances: &[Instance]) -> Option<Finding> {
-    let failed: Vec<_> = instances.iter().filter(|it| it.state == State::Failed).map(|it| &it.id).collect();
-    vms.iter().filter(|vm| failed.contains(&&vm.key())).map(Vm::failure).max_by_key(|finding| finding.at)
+    let counts = |it: &&Instance| it.state == State::Failed || it.outdated.is_none();
+    let counted: Vec<_> = instances.iter().filter(counts).map(|it| &it.id).collect();
+    let failed = vms.iter().filter(|vm| vm.provisioning() == Provisioning::Failed && counted.contains(&&vm.key()));
+    failed.map(Vm::failure).max_by_key(|finding| finding.at)
 }
 
 /// Counts the VMs that are not being deleted.

@@ -139,7 +139,7 @@ pub enum Creation {
     Refused(Error),
 }
 
-/// Sends a PUT that creates a resource. An error means that the request is worth repeating, or may have worked.
+/// Sends a request that creates a resource, or validates that. An error means that the request is worth repeating, or may have worked.
 pub fn send_creation(request: &Request) -> Result<Creation> {
     let response = request.send_unchecked()?;
     if response.status == 412 {

@@ -13,7 +13,8 @@ pub const READ_LAG: Duration = Duration::from_secs(10);
 /// The lag to allow for wherever a stale read could cost a VM, or leave one unaccounted for.
 pub const MAX_READ_LAG: Duration = Duration::from_secs(120);
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(2);
-const MAX_MEMO_BYTES: usize = 4096;
+/// The host's limit, less room for what later calls add to the memo.
+const MAX_MEMO_BYTES: usize = 4096 - 32;
 
 /// The path and query at which to poll an operation. Empty if Azure gave no usable URL, or the URL did not fit in the
 /// memo.
@@ -80,6 +81,7 @@ fn poll_interval(response: &Response) -> Duration {
     response
         .header("retry-after")
         .and_then(|seconds| seconds.parse().ok())
+        .filter(|seconds| *seconds > 0)
         .map_or(DEFAULT_POLL_INTERVAL, Duration::from_secs)
 }
 

@@ -3,8 +3,8 @@
 use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::Pool;
 
-use super::AvailabilitySet;
 use super::vm_spec::{NewVm, VmSpec};
+use super::{AvailabilitySet, validation};
 use crate::arm::{self, Address, ApiError, Arm, Creation, DEPLOYMENTS, NICS, Provisioning, Resource, if_found};
 use crate::creation::{Step, VmFactory};
 use crate::leftovers::Part;
@@ -44,8 +44,11 @@ impl VmFactory for Factory<'_> {
         match VmSpec::of(&self.target)? {
             VmSpec::Description { vm, nic } => self.create_nic_and_vm(&new_vm, vm, nic),
             VmSpec::Template { template, parameters } => {
-                let request = self.deployment(index).request("PUT").json(&new_vm.deployment(template, parameters));
-                Ok(match arm::send_creation(&request)? {
+                let (deployment, body) = (self.deployment(index), new_vm.deployment(template, parameters));
+                if let Some(error) = validation::objection(self.set.arm, &deployment, &body, &self.name(index))? {
+                    return Ok(Step::Absent(Some(error)));
+                }
+                Ok(match arm::send_creation(&deployment.request("PUT").json(&body))? {
                     Creation::Refused(error) => Step::Absent(Some(error)),
                     _ => Step::Waiting,
                 })

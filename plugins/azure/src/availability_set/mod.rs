@@ -3,6 +3,7 @@
 mod factory;
 mod growth;
 mod names;
+mod validation;
 mod vm_spec;
 
 use noderoll_sdk::http::Request;
@@ -15,9 +16,9 @@ pub use self::names::Names;
 use self::vm_spec::VmSpec;
 use crate::arm::{AVAILABILITY_SETS, Address, Arm, Provisioning, Resource, VMS, merge};
 use crate::removal::VmSet;
-use crate::tags;
 use crate::target::{self, Target};
 use crate::vm::{self, Vm};
+use crate::{rate_limits, tags};
 
 #[derive(Clone, Copy)]
 pub struct AvailabilitySet<'a> {
@@ -64,7 +65,10 @@ impl AvailabilitySet<'_> {
             size: vm::count_active(&vms),
             template: revision.to_owned(),
             can: vec![Ability::Resize, Ability::Launch],
-            findings: vm::last_failure(&vms, &instances).into_iter().collect(),
+            findings: vm::last_failure(&vms, &instances)
+                .into_iter()
+                .chain([rate_limits::for_availability_set()])
+                .collect(),
             instances,
             ..Group::default()
         })
@@ -78,6 +82,10 @@ impl AvailabilitySet<'_> {
 impl VmSet for AvailabilitySet<'_> {
     fn vms(&self) -> Result<Vec<Vm>> {
         Ok(self.arm.all(VMS).list()?.into_iter().filter(|vm| self.has(vm)).map(Vm).collect())
+    }
+
+    fn active_vm(&self, key: &str) -> Result<Option<Vm>> {
+        Ok(self.vm_at(vm::name_in(key), key)?.filter(|vm| self.has(vm)))
     }
 
     fn address_of(&self, segment: &str) -> Address {

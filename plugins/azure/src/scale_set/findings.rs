@@ -1,60 +1,62 @@
 //! Findings about scale set settings that would interfere with a rollout.
 
-use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::{Finding, Pool};
+use std::time::Duration;
 
-use super::{ScaleSet, swap};
+use noderoll_sdk::prelude::*;
+use noderoll_sdk::provider::{Finding, Pool, Strategy};
+
+use super::{ScaleSet, model, patch, repairs, swap};
 use crate::config::Azure;
 use crate::grants;
 use crate::latest::VersionSource;
 use crate::target::Target;
+use crate::vm::Vm;
+
+/// The longest `notBeforeTimeout` that Azure takes for a terminate notification.
+const LONGEST_NOTIFICATION: Duration = Duration::from_mins(15);
 
 /// An automatic Azure behaviour, and the flag that enables it.
 struct Automation {
     code: &'static str,
-    blocks: bool,
     flag: &'static str,
     effect: &'static str,
 }
 
-const AUTOMATION: [Automation; 4] = [
+const AUTOMATION: [Automation; 3] = [
     Automation {
         code: "automatic-os-upgrade",
-        blocks: true,
         flag: "upgradePolicy.automaticOSUpgradePolicy.enableAutomaticOSUpgrade",
         effect: "reimages VMs undrained when a new image comes out",
     },
     Automation {
         code: "overprovision",
-        blocks: true,
         flag: "overprovision",
         effect: "boots extra VMs, which may join the cluster, and deletes some undrained",
     },
     Automation {
         code: "zone-rebalancing",
-        blocks: true,
         flag: "resiliencyPolicy.automaticZoneRebalancingPolicy.enabled",
         effect: "replaces VMs undrained to even out its zones",
     },
-    Automation {
-        code: "automatic-repairs",
-        blocks: false,
-        flag: "automaticRepairsPolicy.enabled",
-        effect: "may replace a VM that looks unhealthy while it is rolled",
-    },
 ];
 
-pub fn about(set: &ScaleSet<'_>, config: &Azure, pool: &Pool, target: Option<&Target>) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(aks_managed(set));
+pub fn about(set: &ScaleSet<'_>, vms: &[Vm], config: &Azure, pool: &Pool, target: Option<&Target>) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(aks_managed(set, pool, target.is_some()));
+    findings.extend(repairs::finding(set).into_iter().chain(standby_pool(set, vms)));
+    findings.extend(terminate_notifications(set, vms));
     if pool.settings.absent {
         return findings;
     }
+    findings.extend((pool.settings.strategy == Strategy::InPlace).then(Finding::wipes_disks));
     findings.extend(AUTOMATION.iter().filter_map(|automation| automation.finding(set)));
     findings.extend([upgrade_mode(set), no_profile(set), not_named(set, config, pool)].into_iter().flatten());
     match target {
         None => findings.extend(unpinned_image(set)),
         Some(_) if set.will_be_deleted(pool) => findings.extend(swap::not_carried_over(set)),
-        Some(target) => findings.extend(undated_model(set, target).into_iter().chain(incompatible_image(set, target))),
+        Some(target) => {
+            findings.extend(undated_model(set, target).into_iter().chain(incompatible_image(set, target)));
+            findings.extend(patch::finding(set, target).filter(|_| model::lacks_profile(set, pool, target)));
+        }
     }
     findings
 }
@@ -66,10 +68,10 @@ pub fn refuse(blocker: Option<Finding>) -> Result<()> {
 
 impl Automation {
     fn finding(&self, set: &ScaleSet<'_>) -> Option<Finding> {
-        let Self { code, blocks, flag, effect } = self;
-        let finding = if *blocks { Finding::blocker } else { Finding::warning };
-        set.is_true(&format!("/properties/{}", flag.replace('.', "/")))
-            .then(|| finding(code, format!("{} {effect}", set.name())).remedy(format!("set its `{flag}` to false")))
+        let Self { code, flag, effect } = self;
+        set.is_true(&format!("/properties/{}", flag.replace('.', "/"))).then(|| {
+            Finding::blocker(code, format!("{} {effect}", set.name())).remedy(format!("set its `{flag}` to false"))
+        })
     }
 }
 
@@ -105,7 +107,7 @@ fn undated_model(set: &ScaleSet<'_>, target: &Target) -> Option<Finding> {
 
 fn incompatible_image(set: &ScaleSet<'_>, target: &Target) -> Option<Finding> {
     let (own, wanted) = set.image().zip(target.image()).filter(|(own, wanted)| !own.can_update_to(wanted))?;
-    let message = format!("{} cannot go from image {own} to {wanted}: its publisher and offer are fixed", set.name());
+    let message = format!("{} cannot go from image {own} to {wanted}: its publisher is fixed", set.name());
     Some(Finding::blocker("image-fixed", message).remedy("use `strategy: swap`"))
 }
 
@@ -115,8 +117,32 @@ fn unpinned_image(set: &ScaleSet<'_>) -> Option<Finding> {
     Some(Finding::warning("image-unpinned", message).remedy("name a version in its model, or in a `target`"))
 }
 
-fn aks_managed(set: &ScaleSet<'_>) -> Option<Finding> {
+/// AKS resizes its sets and deletes their VMs as noderoll does, but expects to be alone in writing their models.
+fn aks_managed(set: &ScaleSet<'_>, pool: &Pool, has_target: bool) -> Option<Finding> {
     let node_pool = set.tag("aks-managed-poolName")?;
-    let message = format!("{} belongs to the AKS node pool {node_pool}, and AKS may undo changes to it", set.name());
-    Some(Finding::warning("aks-managed", message).remedy("upgrade it through AKS"))
+    let belongs = format!("{} belongs to the AKS node pool {node_pool}", set.name());
+    let finding = if has_target || pool.settings.absent || pool.settings.strategy != Strategy::Replace {
+        Finding::blocker("aks-managed", format!("{belongs}, which breaks if its set is changed or deleted outside AKS"))
+    } else {
+        Finding::warning("aks-managed", format!("{belongs}, so only its VMs are replaced"))
+    };
+    Some(finding.remedy("change or delete the node pool with `az aks nodepool`"))
+}
+
+fn standby_pool(set: &ScaleSet<'_>, vms: &[Vm]) -> Option<Finding> {
+    vms.iter().any(Vm::is_in_standby_pool).then(|| {
+        let message = format!("{} has a standby pool, whose VMs were made from an earlier model", set.name());
+        Finding::blocker("standby-pool", message)
+            .remedy("set the standby pool's `maxReadyCapacity` and `minReadyCapacity` to 0 for the rollout")
+    })
+}
+
+/// Reports the VMs whose deletion Azure delays, so that they can react to the notification.
+fn terminate_notifications(set: &ScaleSet<'_>, vms: &[Vm]) -> Vec<Finding> {
+    let is_enabled = set.in_profile("/scheduledEventsProfile/terminateNotificationProfile/enable") == true;
+    let report = |vm: &Vm| {
+        let message = format!("the terminate notification of {} to run out, and Azure to delete it", vm.name());
+        Finding::in_lifecycle_hook(&vm.key(), LONGEST_NOTIFICATION, message)
+    };
+    vms.iter().filter(|vm| is_enabled && vm.is_deleting()).map(report).collect()
 }

@@ -1,11 +1,14 @@
 //! Virtual machine scale sets, Uniform and Flexible.
 
 mod findings;
+mod flexible;
 mod launch;
 mod listing;
 mod model;
+mod patch;
 mod preflight;
 mod reimage;
+mod repairs;
 mod resize;
 mod selection;
 mod swap;
@@ -24,6 +27,7 @@ pub use self::listing::list;
 pub use self::model::{target_of, update_model};
 pub use self::preflight::preflight;
 pub use self::reimage::reimage;
+pub use self::repairs::{hold, release};
 pub use self::resize::resize;
 pub use self::swap::{create, delete};
 use crate::arm::{self, Address, Arm, Resource, SCALE_SETS, VMS};
@@ -66,6 +70,11 @@ impl<'a> ScaleSet<'a> {
 
     fn is_flexible(&self) -> bool {
         self.text("/properties/orchestrationMode").eq_ignore_ascii_case("Flexible")
+    }
+
+    fn has(&self, vm: &Resource) -> bool {
+        !self.is_flexible()
+            || self.arm.is_id_of(SCALE_SETS, self.name(), vm.text("/properties/virtualMachineScaleSet/id"))
     }
 
     fn in_profile(&self, pointer: &str) -> &Value {
@@ -133,11 +142,18 @@ impl VmSet for ScaleSet<'_> {
         } else {
             self.address.child("virtualMachines").request("GET")
         };
-        let is_member = |vm: &Resource| {
-            !self.is_flexible()
-                || self.arm.is_id_of(SCALE_SETS, self.name(), vm.text("/properties/virtualMachineScaleSet/id"))
-        };
-        Ok(arm::pages(request.query("$expand", "instanceView"))?.into_iter().filter(is_member).map(Vm).collect())
+        Ok(arm::pages(request.query("$expand", "instanceView"))?
+            .into_iter()
+            .filter(|vm| self.has(vm))
+            .map(Vm)
+            .collect())
+    }
+
+    fn active_vm(&self, key: &str) -> Result<Option<Vm>> {
+        // A Uniform VM's name is the set's, an underscore and its instance ID.
+        let name = vm::name_in(key);
+        let segment = name.rsplit_once('_').filter(|_| !self.is_flexible()).map_or(name, |(_, id)| id);
+        Ok(self.vm_at(segment, key)?.filter(|vm| self.has(vm)))
     }
 
     fn address_of(&self, segment: &str) -> Address {

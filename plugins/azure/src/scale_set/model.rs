@@ -4,8 +4,8 @@ use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::Pool;
 use serde_json::{Value, json};
 
-use super::{ScaleSet, findings};
-use crate::arm::{self, Outcome, PollUrl, merge, short_wait};
+use super::{ScaleSet, findings, flexible, patch};
+use crate::arm::{self, Outcome, PollUrl, merge, remove, short_wait};
 use crate::latest;
 use crate::removal::VmSet;
 use crate::tags;
@@ -72,7 +72,22 @@ pub fn update_model(set: &ScaleSet<'_>, pool: &Pool, memo: &Memo) -> Result<Prog
         Some(Outcome::Failed(fault)) => Err(Error::failed(format!("{} did not take the target: {fault}", set.name()))),
         Some(Outcome::Preempted | Outcome::Unknown) if set.is_busy() => Ok(short_wait(reason).into()),
         // If the model still lacks something, the listing says so and the host calls again.
-        Some(_) => Ok(Progress::Done),
+        Some(_) => date_profile(set, pool).map(|()| Progress::Done),
+    }
+}
+
+/// Tags a Flexible set with the date of its model, which later writes may move. Without the tag, such a write makes
+/// the VMs outdated again, so a stale read or a conflict here is no reason to fail.
+fn date_profile(set: &ScaleSet<'_>, pool: &Pool) -> Result<()> {
+    let target = Target::of(pool)?;
+    let has_profile = set.is_flexible() && target.profile.is_some() && !lacks_profile(set, pool, &target);
+    let Some(date) = set.model_date().filter(|_| has_profile && flexible::profile_date(set, pool).is_none()) else {
+        return Ok(());
+    };
+    let tags = set.tags_with(tags::PROFILE_DATE, &flexible::profile_date_tag(target::revision(pool)?, date));
+    match arm::send(&set.address.patch_request(set).json(&json!({"tags": tags}))) {
+        Err(error) if error.kind != ErrorKind::Conflict => Err(error),
+        _ => Ok(()),
     }
 }
 
@@ -85,7 +100,10 @@ fn begin(set: &ScaleSet<'_>, pool: &Pool, reason: String) -> Result<Progress> {
     // changes after this check.
     findings::refuse(findings::upgrade_mode(set))?;
     let mut body = json!({"tags": set.tags_with(tags::REVISION, target::revision(pool)?)});
+    // A rollback may return to a revision that an earlier date is for.
+    remove(&mut body, "/tags", &[tags::PROFILE_DATE]);
     apply(&target, &mut body);
+    patch::remove_fixed_fields(&mut body, &target);
     let response = arm::send(&set.address.patch_request(set).json(&body))?;
     PollUrl::start_polling(set.arm, &response, reason, |poll_url| poll_url)
 }

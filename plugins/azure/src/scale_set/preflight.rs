@@ -15,6 +15,7 @@ pub fn preflight(config: &Azure, pool: &Pool) -> Result<Vec<Finding>> {
         pool.settings.strategy == Strategy::Swap && !sets.iter().any(|set| config.is_own_new_set(set, pool));
     if let Some(target) = pool.target::<Target>()?.filter(|_| will_create_set) {
         findings.extend(sets.iter().filter_map(|set| swap::missing_secrets(set, &target)));
+        findings.extend(swap::unlike_sets(&Vec::from_iter(&sets)));
         findings.extend(config.scale_set(&swap::new_name(pool)?)?.map(|set| swap::name_taken(&set)));
     }
     Ok(findings)

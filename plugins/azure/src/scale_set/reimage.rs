@@ -13,6 +13,8 @@ use crate::target::Target;
 use crate::vm::Vm;
 use crate::{latest, tags};
 
+const FEATURE_HINT: &str = "a new image for a Flexible VM may need the subscription's feature Microsoft.Compute/ImageReferenceUpgradeForVmoVMs";
+
 /// The memo of an in-place update.
 #[derive(Clone, Serialize, Deserialize)]
 struct Update {
@@ -25,6 +27,8 @@ struct Update {
     old_disk: Option<Leftover>,
     /// For a Flexible VM: the creation time of the model that the VM is being updated to.
     model_date: Option<String>,
+    /// The ID of the OS disk before the update. Release 0.1 did not store it.
+    first_disk: Option<String>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -45,8 +49,16 @@ pub fn reimage(set: &ScaleSet<'_>, pool: &Pool, key: &str, memo: &Memo) -> Resul
         (Some(ticket), _) => update.handle_outcome(set, &vm, ticket.outcome()?),
         // Wait while the VM is busy: that may be an earlier attempt at this step, whose response was lost.
         _ if vm.is_busy() => Ok(wait_until_idle(&vm)),
+        // The upgrade makes the VM look current, so first note that it is not.
+        (None, Step::Upgrade) if set.is_flexible() && vm.tag(tags::REIMAGING).is_none() => {
+            update.tag(set, &vm, vm.tags_with(tags::REIMAGING, "true"))
+        }
         (None, Step::Upgrade) => update.send(set, &vm, "manualupgrade", json!({})),
-        (None, Step::Reimage) => update.send(set, &vm, "reimage", version_to_install(set, pool, &vm)?),
+        (None, Step::Reimage) => match version_to_install(set, pool, &vm)? {
+            // A second wipe would make the node join twice.
+            body if body == json!({}) && update.has_new_disk(&vm) => update.go_to(Step::Tidy, &vm),
+            body => update.send(set, &vm, "reimage", body),
+        },
         (None, Step::Tidy) => update.clean_up(set, &vm),
     }
 }
@@ -58,6 +70,7 @@ fn begin(set: &ScaleSet<'_>, vm: &Vm) -> Result<Progress> {
         ticket: None,
         old_disk: if set.is_flexible() { Leftover::os_disk_of(set.arm, vm)? } else { None },
         model_date: set.model_date().filter(|_| set.is_flexible()).map(|date| date.to_string()),
+        first_disk: Some(vm.os_disk_id().to_lowercase()).filter(|id| !id.is_empty()),
     };
     Progress::remember(&update, update.reason(vm))
 }
@@ -105,10 +118,17 @@ impl Update {
     fn handle_outcome(&self, set: &ScaleSet<'_>, vm: &Vm, outcome: Outcome) -> Result<Progress> {
         let step = match (outcome, self.step) {
             (Outcome::Running(poll_interval), _) => return Ok(Wait::new(poll_interval, self.reason(vm)).into()),
+            (Outcome::Failed(fault), Step::Upgrade) if set.is_flexible() => {
+                return self.fail(set, vm, &format!("{fault} ({FEATURE_HINT})"));
+            }
             (Outcome::Failed(fault), _) => return self.fail(set, vm, &fault.to_string()),
             // Wait for the set to be idle. Resending now would in turn preempt the update of another VM.
             (Outcome::Preempted, _) if set.is_busy() => return Ok(wait_until_idle(vm)),
-            (Outcome::Preempted, step) => step,
+            (Outcome::Preempted, step) => {
+                // A new disk may now be from a reimage that has not finished.
+                let first_disk = self.first_disk.clone().filter(|_| matches!(step, Step::Upgrade));
+                return Self { first_disk, ..self.clone() }.go_to(step, vm);
+            }
             (Outcome::Unknown, _) if vm.is_busy() => return Ok(wait_until_idle(vm)),
             (Outcome::Unknown, _) if vm.provisioning() == Provisioning::Failed => {
                 return self.fail(set, vm, "see its instance view");
@@ -116,15 +136,30 @@ impl Update {
             (_, Step::Upgrade) => Step::Reimage,
             (_, Step::Reimage | Step::Tidy) => Step::Tidy,
         };
+        self.go_to(step, vm)
+    }
+
+    fn go_to(&self, step: Step, vm: &Vm) -> Result<Progress> {
         let next = Self { step, ticket: None, ..self.clone() };
         Progress::remember(&next, next.reason(vm))
     }
 
+    /// Whether the VM has a new OS disk, as it gets from an upgrade to another image.
+    fn has_new_disk(&self, vm: &Vm) -> bool {
+        let is_new = |first: &String| !vm.os_disk_id().is_empty() && !first.eq_ignore_ascii_case(vm.os_disk_id());
+        vm.provisioning() == Provisioning::Succeeded && self.first_disk.as_ref().is_some_and(is_new)
+    }
+
+    fn tag(&self, set: &ScaleSet<'_>, vm: &Vm, tags: Value) -> Result<Progress> {
+        arm::send(&set.address_of(&self.slot).patch_request(vm).json(&json!({"tags": tags})))?;
+        Ok(short_wait(self.reason(vm)).into())
+    }
+
     fn clean_up(&self, set: &ScaleSet<'_>, vm: &Vm) -> Result<Progress> {
-        if let Some(date) = self.model_date.as_deref().filter(|date| vm.tag(tags::MODEL) != Some(date)) {
-            let body = json!({"tags": vm.tags_with(tags::MODEL, date)});
-            arm::send(&set.address_of(&self.slot).patch_request(vm).json(&body))?;
-            return Ok(short_wait(self.reason(vm)).into());
+        let mut tags = self.model_date.as_ref().map_or(vm.at("/tags").clone(), |date| vm.tags_with(tags::MODEL, date));
+        arm::remove(&mut tags, "", &[tags::REIMAGING]);
+        if tags != *vm.at("/tags") {
+            return self.tag(set, vm, tags);
         }
         leftovers::delete_unattached(set.arm, self.replaced_disk(set, vm).as_slice(), Some(&self.slot))
     }

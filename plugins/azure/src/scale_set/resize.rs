@@ -7,13 +7,19 @@ use serde_json::json;
 
 use super::ScaleSet;
 use crate::arm::{self, MAX_READ_LAG, Outcome, PollUrl, Provisioning, short_wait, wait_for_read_lag};
+use crate::config::Azure;
 use crate::removal::VmSet;
 use crate::vm::{self, Vm};
+
+/// While the operation runs, the set's VMs are listed only once in this many polls, to spare their budget.
+const POLLS_PER_LISTING: u32 = 5;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Stage {
     Sent(PollUrl),
+    /// Like `Sent`, with the number of polls since the VMs were last listed.
+    Polled(PollUrl, u32),
     /// The resize has failed with this message, and reads have had time to show the resulting state.
     Failed(String),
     /// Like `Failed`, for an error of configuration.
@@ -32,26 +38,43 @@ enum Reads {
 }
 
 struct Resize<'a> {
-    set: &'a ScaleSet<'a>,
+    set: ScaleSet<'a>,
     vms: Vec<Vm>,
     expected: u32,
     size: u32,
 }
 
-pub fn resize(set: &ScaleSet<'_>, expected: u32, size: u32, memo: &Memo) -> Result<Progress> {
-    let resize = Resize { set, vms: set.vms()?, expected, size };
-    match memo.read()? {
-        None => resize.begin(),
-        Some(Stage::Sent(poll_url)) => resize.poll(&poll_url),
-        Some(Stage::Failed(message)) => resize.roll_back(message, false, Reads::MayBeStale),
-        Some(Stage::Rejected(message)) => resize.roll_back(message, true, Reads::MayBeStale),
-        Some(Stage::Restoring { message, is_rejected }) => resize.roll_back(message, is_rejected, Reads::Current),
+pub fn resize(config: &Azure, name: &str, expected: u32, size: u32, memo: &Memo) -> Result<Progress> {
+    let read = || -> Result<_> {
+        let set = config.existing_scale_set(name)?;
+        Ok(Resize { vms: set.vms()?, set, expected, size })
+    };
+    let (poll_url, polls) = match memo.read()? {
+        None => return read()?.begin(),
+        Some(Stage::Sent(poll_url)) => (poll_url, 1),
+        Some(Stage::Polled(poll_url, polls)) => (poll_url, polls + 1),
+        Some(Stage::Failed(message)) => return read()?.roll_back(message, false, Reads::MayBeStale),
+        Some(Stage::Rejected(message)) => return read()?.roll_back(message, true, Reads::MayBeStale),
+        Some(Stage::Restoring { message, is_rejected }) => {
+            return read()?.roll_back(message, is_rejected, Reads::Current);
+        }
+    };
+    match poll_url.outcome()? {
+        Outcome::Succeeded => Ok(Progress::Done),
+        Outcome::Running(interval) if polls < POLLS_PER_LISTING => {
+            Wait::new(interval, reason(name, size)).remembering(&Stage::Polled(poll_url, polls))
+        }
+        outcome => read()?.poll(poll_url, outcome),
     }
+}
+
+fn reason(name: &str, size: u32) -> String {
+    format!("Azure to resize {name} to {size}")
 }
 
 impl Resize<'_> {
     fn begin(&self) -> Result<Progress> {
-        let Self { set, expected, size, .. } = *self;
+        let Self { ref set, expected, size, .. } = *self;
         let (name, found, staying) = (set.name(), set.size(&self.vms), self.active_count());
         if found != expected {
             Err(Error::conflict(format!("{name} has size {found}, not {expected}")))
@@ -68,14 +91,14 @@ impl Resize<'_> {
 
     /// Polls the resize. A scale-out is done once every new VM is allocated; until then it can still fail and revert
     /// the capacity.
-    fn poll(&self, poll_url: &PollUrl) -> Result<Progress> {
+    fn poll(&self, poll_url: PollUrl, outcome: Outcome) -> Result<Progress> {
         let is_growing = self.size > self.expected;
         if is_growing && self.active_count() >= self.size && self.vms.iter().all(Vm::is_past_allocation) {
             return Ok(Progress::Done);
         }
         let has_failed = self.set.provisioning() == Provisioning::Failed || self.set.capacity() == self.expected;
-        match poll_url.outcome()? {
-            Outcome::Running(poll_interval) => Ok(Wait::new(poll_interval, self.reason()).into()),
+        match outcome {
+            Outcome::Running(interval) => Wait::new(interval, self.reason()).remembering(&Stage::Sent(poll_url)),
             Outcome::Failed(fault) if fault.is_misconfiguration() => {
                 self.record_failure(Stage::Rejected, fault.to_string())
             }
@@ -125,7 +148,7 @@ impl Resize<'_> {
     }
 
     fn write(&self, capacity: u32) -> Result<Response> {
-        arm::send(&self.set.address.patch_request(self.set).json(&json!({"sku": {"capacity": capacity}})))
+        arm::send(&self.set.address.patch_request(&self.set).json(&json!({"sku": {"capacity": capacity}})))
     }
 
     fn active_count(&self) -> u32 {
@@ -137,6 +160,6 @@ impl Resize<'_> {
     }
 
     fn reason(&self) -> String {
-        format!("Azure to resize {} to {}", self.set.name(), self.size)
+        reason(self.set.name(), self.size)
     }
 }

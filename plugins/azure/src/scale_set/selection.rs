@@ -14,6 +14,14 @@ impl Azure {
         Ok(address.read()?.map(|resource| ScaleSet { arm, address, resource }))
     }
 
+    /// Finds a set in the resource group's list, which is charged to the subscription. Calls that are made for each VM
+    /// use this, as together they would use up the set's own budget of reads.
+    pub fn listed_scale_set(&self, name: &str) -> Result<Option<ScaleSet<'_>>> {
+        let address = self.arm().one(SCALE_SETS, self.configured_name(name).unwrap_or(name));
+        let found = ScaleSet::all(self.arm())?.into_iter().find(|set| set.name().eq_ignore_ascii_case(name));
+        Ok(found.map(|set| ScaleSet { address, ..set }))
+    }
+
     pub fn existing_scale_set(&self, name: &str) -> Result<ScaleSet<'_>> {
         self.scale_set(name)?.ok_or_else(|| self.arm().missing(&format!("scale set {name}")))
     }
@@ -22,6 +30,9 @@ impl Azure {
         let mut sets = ScaleSet::all(self.arm())?;
         sets.retain(|set| set.is_owned_by(pool) || self.chooses(set));
         sets.iter().try_for_each(|set| refuse_other_cluster(set, pool))?;
+        if let Some(set) = sets.iter().find(|set| self.uniform && set.is_flexible()) {
+            return Err(Error::invalid_config("uniform", format!("{} is Flexible: remove this", set.name())));
+        }
         // Missing sets are not an error once the pool owns a set, because a swap deletes the sets that the config
         // selects.
         if !pool.settings.absent && !sets.iter().any(|set| set.is_owned_by(pool)) {

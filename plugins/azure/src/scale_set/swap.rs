@@ -1,12 +1,16 @@
 //! Creating a swap's new scale set as a copy of an old one, and deleting the old ones.
 
+use std::collections::BTreeSet;
+
+use noderoll_sdk::Timestamp;
 use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::{Finding, Pool};
 use serde_json::{Value, json};
 
-use super::{ScaleSet, findings, hash, model};
+use super::{ScaleSet, findings, flexible, hash, model, repairs};
 use crate::arm::{self, Creation, Provisioning, SCALE_SETS, if_found, items, merge, remove, short_wait};
 use crate::config::Azure;
+use crate::image::Source;
 use crate::removal::VmSet;
 use crate::tags;
 use crate::target::{self, Target};
@@ -14,6 +18,7 @@ use crate::target::{self, Target};
 const COPIED_FIELDS: [&str; 8] =
     ["extendedLocation", "identity", "location", "placement", "plan", "properties", "sku", "zones"];
 const PROFILE: &str = "/properties/virtualMachineProfile";
+const BACKEND_POOLS: [&str; 2] = ["loadBalancerBackendAddressPools", "applicationGatewayBackendAddressPools"];
 const NAT_POOLS: &str = "loadBalancerInboundNatPools";
 
 pub fn new_name(pool: &Pool) -> Result<String> {
@@ -23,7 +28,7 @@ pub fn new_name(pool: &Pool) -> Result<String> {
     Ok(format!("{stem}-{}-{:08x}", target::revision(pool)?, hash(&[&pool.settings.cluster_id])))
 }
 
-pub fn create(config: &Azure, pool: &Pool, like: Option<&str>) -> Result<Progress> {
+pub fn create(config: &Azure, pool: &Pool, like: Option<&str>, undo: &Memo) -> Result<Progress> {
     let arm = config.arm();
     let (name, sets) = (new_name(pool)?, ScaleSet::all(arm)?);
     let wait = short_wait(format!("Azure to create {name}")).into();
@@ -36,7 +41,8 @@ pub fn create(config: &Azure, pool: &Pool, like: Option<&str>) -> Result<Progres
     }
     findings::refuse(sets.iter().find(|set| set.key() == name).map(name_taken))?;
     let like = like.ok_or_else(|| Error::failed("the pool has no scale set to copy: create one, and name it"))?;
-    let body = copy(&ScaleSet::read_with_user_data(arm, like)?, pool, &name)?;
+    let mut body = copy(&ScaleSet::read_with_user_data(arm, like)?, pool, &name)?;
+    repairs::restore_in(&mut body, undo)?;
     match arm::send_creation(&arm.one(SCALE_SETS, &name).create_request().json(&body))? {
         Creation::Refused(error) => Err(error),
         Creation::Accepted(_) | Creation::Exists => Ok(wait),
@@ -64,6 +70,11 @@ fn copy(old: &ScaleSet<'_>, pool: &Pool, name: &str) -> Result<Value> {
     merge(&mut body, json!({"tags": old.tags_with(tags::REVISION, revision)}));
     merge(&mut body, json!({"sku": {"capacity": 0}, "tags": {tags::OWNER: pool.owner}}));
     merge(&mut body, json!({"tags": {tags::CLUSTER: pool.settings.cluster_id}}));
+    if old.is_flexible() {
+        // Every VM of the new set has the profile.
+        let date = flexible::profile_date_tag(revision, Timestamp::UNIX_EPOCH);
+        merge(&mut body, json!({"tags": {tags::PROFILE_DATE: date}}));
+    }
     merge(&mut body, json!({"properties": {"virtualMachineProfile": {"osProfile": {"computerNamePrefix": prefix}}}}));
     Ok(body)
 }
@@ -72,11 +83,27 @@ fn copy(old: &ScaleSet<'_>, pool: &Pool, name: &str) -> Result<Value> {
 pub fn body_with_target(set: &ScaleSet<'_>, target: &Target) -> Value {
     let mut body: Value = COPIED_FIELDS.into_iter().filter_map(|key| Some((key, set.0.get(key)?.clone()))).collect();
     remove_uncopyable_fields(&mut body);
+    // Azure chooses the controller by the size, and some sizes have NVMe only.
+    if target.vm_size.as_ref().is_some_and(|size| !set.text("/sku/name").eq_ignore_ascii_case(size)) {
+        remove(&mut body, &format!("{PROFILE}/storageProfile"), &["diskControllerType"]);
+    }
+    adapt_plan(&mut body, target);
     model::apply(target, &mut body);
     if target.in_profile("/osProfile/customData").is_some_and(|data| data == "") {
         remove(&mut body, &format!("{PROFILE}/osProfile"), &["customData"]);
     }
     body
+}
+
+/// A purchase plan belongs to one Marketplace image, and Azure refuses it with any other.
+fn adapt_plan(body: &mut Value, target: &Target) {
+    let Some(Source::Marketplace { publisher, offer, sku }) = target.image().map(|image| image.source) else { return };
+    let is = |field: &str, text: &str| body["plan"][field].as_str().is_some_and(|it| it.eq_ignore_ascii_case(text));
+    if is("publisher", &publisher) {
+        merge(body, json!({"plan": {"product": offer, "name": sku}}));
+    } else {
+        remove(body, "", &["plan"]);
+    }
 }
 
 /// Removes the fields that Azure generates, and the settings that two sets cannot share.
@@ -123,17 +150,36 @@ pub fn missing_secrets(old: &ScaleSet<'_>, target: &Target) -> Option<Finding> {
 }
 
 pub fn not_carried_over(old: &ScaleSet<'_>) -> Option<Finding> {
-    let nics = old.items(&format!("{PROFILE}/networkProfile/networkInterfaceConfigurations")).iter();
-    let mut addresses = nics.filter_map(|nic| nic["properties"]["ipConfigurations"].as_array()).flatten();
     let lost = [
-        ("its inbound NAT pools", addresses.any(|address| !address["properties"][NAT_POOLS][0].is_null())),
+        ("its inbound NAT pools", addresses(old).any(|address| !address["properties"][NAT_POOLS][0].is_null())),
         ("the roles of its system-assigned identity", old.text("/identity/type").contains("SystemAssigned")),
     ];
     let lost: Vec<_> = lost.into_iter().filter(|(_, exists)| *exists).map(|(what, _)| what).collect();
     (!lost.is_empty()).then(|| {
-        Finding::warning("not-carried-over", format!("a copy of {} will lack {}", old.name(), lost.join(" and ")))
-            .remedy("use `replace` if its nodes need that")
+        Finding::blocker("not-carried-over", format!("a copy of {} would lack {}", old.name(), lost.join(" and ")))
+            .remedy("use `strategy: replace`; or remove that from the set, and give it a user-assigned identity")
     })
+}
+
+/// Reports old sets that one copy cannot stand for.
+pub fn unlike_sets(old: &[&ScaleSet<'_>]) -> Option<Finding> {
+    let placement = |set: &ScaleSet<'_>| {
+        let links = addresses(set).flat_map(|address| {
+            let pools = BACKEND_POOLS.iter().filter_map(|field| address["properties"][field].as_array()).flatten();
+            pools.chain([&address["properties"]["subnet"]]).map(|link| &link["id"])
+        });
+        set.items("/zones").iter().chain(links).map(|it| it.to_string().to_lowercase()).collect::<BTreeSet<_>>()
+    };
+    let (first, rest) = old.split_first()?;
+    let other = rest.iter().find(|set| placement(set) != placement(first))?;
+    let (first, other) = (first.name(), other.name());
+    let message = format!("{first} and {other} differ in zones, subnets or backend pools, and a swap makes one set");
+    Some(Finding::blocker("unlike-groups", message).remedy("give each a pool of its own, or set `perGroup: true`"))
+}
+
+fn addresses<'a>(set: &'a ScaleSet<'_>) -> impl Iterator<Item = &'a Value> {
+    let nics = set.items(&format!("{PROFILE}/networkProfile/networkInterfaceConfigurations")).iter();
+    nics.filter_map(|nic| nic["properties"]["ipConfigurations"].as_array()).flatten()
 }
 
 pub fn name_taken(set: &ScaleSet<'_>) -> Finding {

@@ -56,7 +56,7 @@ fn deploying() -> (Rig, Value) {
     assert_eq!(launch(&mut rig, 3), None);
     rig.azure.put(&deployment(), state("Running"));
     assert_eq!(launch(&mut rig, 2), None);
-    let body = rig.assert_wrote(&[&format!("PUT {}", deployment())]).remove(0);
+    let body = rig.assert_wrote(&[&validation(), &format!("PUT {}", deployment())]).remove(1);
     (rig, body)
 }
 
@@ -165,8 +165,8 @@ fn a_deployment_that_ends_without_the_vm_says_why_once_the_read_cannot_be_stale(
     let quoted = json!({"error": {"code": "SubnetIsFull", "message": "full"}}).to_string();
     for (end, waits, kind, words) in [
         (failed("PlatformImageNotFound", "typo"), 1, ErrorKind::Failed, "PlatformImageNotFound: typo"),
-        (failed("BadRequest", &quoted), 61, ErrorKind::NoCapacity, "SubnetIsFull: full"),
-        (state("Succeeded"), 61, ErrorKind::Failed, "agree with `vmName`"),
+        (failed("BadRequest", &quoted), 5, ErrorKind::NoCapacity, "SubnetIsFull: full"),
+        (state("Succeeded"), 5, ErrorKind::Failed, "agree with `vmName`"),
     ] {
         let (mut rig, _) = deploying();
         rig.azure.edit(&deployment(), end);
@@ -232,4 +232,36 @@ fn a_resize_that_release_0_1_began_is_cleaned_up_if_it_was_refused_or_is_lowered
         assert_eq!(rig.resize(70, 1, size), outcome);
         rig.assert_wrote(&[DELETE_NIC]);
     }
+}
+
+fn validation() -> String {
+    format!("POST {}/validate", deployment())
+}
+
+#[test]
+fn a_template_that_would_overwrite_another_vm_or_its_nic_is_not_deployed() {
+    for (written, is_deployed) in [
+        (["virtualMachines/A1", "networkInterfaces/a1-nic"], true),
+        (["virtualMachines/a0", "virtualMachines/a1"], false),
+        (["virtualMachines/a1", "networkInterfaces/a0-nic"], false),
+    ] {
+        let mut rig = agents(template());
+        let report = json!({"properties": {"validatedResources": written.map(|it| json!({"id": id(it)}))}});
+        rig.azure.queue_reply("validate", noderoll_sdk::testing::reply(200, report));
+        launch(&mut rig, 3);
+        assert_eq!(rig.azure.take_writes().len() == 2, is_deployed, "{written:?}");
+        if !is_deployed {
+            let error = launch(&mut rig, 3).unwrap().shortfall.unwrap();
+            assert!(error.kind == ErrorKind::Failed && error.message.contains("would write a0"), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_role_that_may_not_validate_still_deploys_and_is_warned() {
+    let mut rig = agents(template());
+    rig.azure.queue_reply("validate", error_reply(403, "AuthorizationFailed", "no"));
+    launch(&mut rig, 3);
+    rig.assert_wrote(&[&validation(), &format!("PUT {}", deployment())]);
+    assert!(rig.host.logs()[0].1.contains("deployments/validate/action"));
 }

@@ -172,7 +172,8 @@ fn a_cancellation_waits_two_minutes_for_a_vm_whose_reply_was_lost() {
         rig.azure.queue_reply("PUT", lost_reply());
         assert_eq!(rig.launch(3, Azure::launch, &one()), None);
         let (name, body) = requested(&rig).remove(0);
-        assert_eq!(rig.launch(60, Azure::cancel_launch, &one()), None);
+        // Each of these calls asks for a wait of 30 seconds.
+        assert_eq!(rig.launch(4, Azure::cancel_launch, &one()), None);
         if is_created {
             rig.azure.put(&format!("virtualMachines/{name}"), with(body, vm("late")));
         }

@@ -78,7 +78,7 @@ fn the_size_leaves_out_a_vm_being_deleted_whether_or_not_the_capacity_does() {
 }
 
 #[test]
-fn a_powered_on_vm_is_running_unless_it_is_up_to_date_and_has_failed() {
+fn a_powered_on_vm_is_running_even_if_its_last_operation_has_failed() {
     let running = json!({"code": "PowerState/running"});
     let failed = json!({"code": "ProvisioningState/failed/VMExtensionProvisioningError", "message": "exit 50"});
     let behind = json!({"properties": {"latestModelApplied": false}});
@@ -91,7 +91,7 @@ fn a_powered_on_vm_is_running_unless_it_is_up_to_date_and_has_failed() {
     rig.azure.edit(&member(5), json!({"properties": {"vmId": null}}));
     let group = rig.group();
     let states: Vec<_> = group.instances.iter().map(|instance| instance.state).collect();
-    assert_eq!(states, [State::Running, State::Running, State::Failed, State::Stopped, State::Starting]);
+    assert_eq!(states, [State::Running, State::Running, State::Running, State::Stopped, State::Starting]);
     assert_eq!(group.findings[0].message, "Workers_2: VMExtensionProvisioningError: exit 50");
 }
 
@@ -151,16 +151,6 @@ fn other_model_changes_outdate_vms_only_with_a_profile_target_or_no_target() {
 }
 
 #[test]
-fn a_flexible_vm_is_outdated_if_the_model_is_newer_than_its_creation_and_last_reimage() {
-    let rig = Rig::workers(&flexible(), json!({}));
-    assert_eq!(rig.outdated(), [""]);
-    rig.azure.edit(SET, in_profile(json!({"timeCreated": "2026-03-01T01:00:00+01:00"})));
-    assert_eq!(rig.outdated(), ["it does not have the latest model"]);
-    rig.azure.edit("virtualMachines/w", json!({"tags": {"noderoll-model": "2026-03-01T00:00:00Z"}}));
-    assert_eq!(rig.outdated(), [""]);
-}
-
-#[test]
 fn settings_that_interfere_with_a_rollout_are_reported() {
     let os_upgrade = json!({"automaticOSUpgradePolicy": {"enableAutomaticOSUpgrade": true}});
     let shared = json!({"storageProfile": {"imageReference": {"sharedGalleryImageId": "/SharedGalleries/g/Images/i"}}});
@@ -169,7 +159,7 @@ fn settings_that_interfere_with_a_rollout_are_reported() {
         (json!({"upgradePolicy": os_upgrade}), "automatic-os-upgrade!"),
         (json!({"overprovision": true}), "overprovision!"),
         (json!({"resiliencyPolicy": {"automaticZoneRebalancingPolicy": {"enabled": true}}}), "zone-rebalancing!"),
-        (json!({"automaticRepairsPolicy": {"enabled": true}}), "automatic-repairs"),
+        (json!({"automaticRepairsPolicy": {"enabled": true}}), "needs-hold"),
         (json!({"virtualMachineProfile": null}), "no-profile!"),
         (json!({"virtualMachineProfile": shared}), "image-unpinned"),
     ] {
@@ -205,19 +195,19 @@ fn an_availability_set_counts_its_own_vms_and_compares_their_revision() {
 }
 
 #[test]
-fn only_an_error_of_configuration_in_a_vm_that_is_not_old_and_running_rejects_a_launch() {
-    for (code, is_current, expected) in [
-        ("/InvalidParameter", true, &["launch-rejected"][..]),
-        ("/VMExtensionProvisioningError", true, &["launch-rejected"]),
-        ("/ZonalAllocationFailed", true, &["launch-failed"]),
-        ("/SomethingNew", true, &["launch-failed"]),
-        ("", true, &["launch-failed"]),
-        ("/InvalidParameter", false, &[]),
+fn only_an_error_of_configuration_in_a_vm_that_does_not_run_rejects_a_launch() {
+    for (code, power, is_current, expected) in [
+        ("/InvalidParameter", "stopped", true, &["launch-rejected"][..]),
+        ("/VMExtensionProvisioningError", "running", true, &["launch-failed"]),
+        ("/ZonalAllocationFailed", "stopped", true, &["launch-failed"]),
+        ("/SomethingNew", "stopped", true, &["launch-failed"]),
+        ("", "stopped", true, &["launch-failed"]),
+        ("/InvalidParameter", "running", false, &[]),
     ] {
         let rig = Rig::workers(&uniform(1), json!({}));
-        let statuses = json!([{"code": format!("ProvisioningState/failed{code}")}, {"code": "PowerState/running"}]);
+        let codes = [format!("ProvisioningState/failed{code}"), format!("PowerState/{power}")];
         let model = json!({"properties": {"latestModelApplied": is_current}});
-        rig.azure.edit(&member(0), with(view("Failed", statuses), model));
+        rig.azure.edit(&member(0), with(view("Failed", json!(codes.map(|it| json!({"code": it})))), model));
         assert_eq!(rig.findings(), expected, "{code}");
     }
 }
@@ -228,4 +218,51 @@ fn a_vm_that_was_created_for_another_cluster_is_blocked() {
     rig.azure.edit("virtualMachines/a1", json!({"tags": {"noderoll-cluster": CLUSTER_ID}}));
     rig.azure.edit("virtualMachines/a2", json!({"tags": {"noderoll-cluster": "other"}}));
     assert_eq!(rig.group().instances.iter().map(|it| it.blocked.is_some()).collect::<Vec<_>>(), [false, false, true]);
+}
+
+#[test]
+fn an_aks_node_pool_may_have_its_vms_replaced_and_nothing_else() {
+    let azure = uniform(1);
+    azure.edit(SET, json!({"tags": {"aks-managed-poolName": "user"}}));
+    assert_eq!(Rig::workers(&azure, json!({})).findings(), ["aks-managed"]);
+    for pool in [json!({"target": {"vmSize": "D4"}}), json!({"absent": true}), json!({"strategy": "in-place"})] {
+        assert!(Rig::workers(&azure, pool).findings().contains(&"aks-managed!".to_owned()));
+    }
+}
+
+#[test]
+fn a_standby_pool_blocks() {
+    let rig = Rig::workers(&flexible(), json!({}));
+    rig.azure.edit("virtualMachines/w", json!({"properties": {"instanceView": {"isVMInStandbyPool": true}}}));
+    assert_eq!(rig.findings(), ["standby-pool!"]);
+}
+
+#[test]
+fn a_terminate_notification_extends_the_deadline_of_a_deletion() {
+    let rig = Rig::workers(&uniform(2), json!({}));
+    rig.azure.edit(&member(1), state("Deleting"));
+    assert_eq!(rig.findings(), [""; 0]);
+    rig.azure
+        .edit(SET, in_profile(json!({"scheduledEventsProfile": {"terminateNotificationProfile": {"enable": true}}})));
+    let hook = rig.group().findings.remove(0);
+    assert_eq!((&*hook.code, hook.instance.as_deref()), ("in-lifecycle-hook", Some("workers_1:id1")));
+    assert_eq!(hook.duration, Some(Duration::from_mins(15)));
+}
+
+#[test]
+fn the_host_is_told_that_an_update_in_place_wipes_the_disk() {
+    assert_eq!(Rig::workers(&uniform(1), json!({"strategy": "in-place"})).findings(), ["wipes-disks"]);
+}
+
+#[test]
+fn a_flexible_set_is_an_error_if_the_config_says_uniform() {
+    let choice = json!({"scaleSets": ["workers"], "uniform": true});
+    let rig = Rig::new(&uniform(1), choice.clone(), json!({"strategy": "in-place"}));
+    let grants = rig.host.needs().to_string();
+    assert!(
+        !["disks", "networkInterfaces", "Compute/virtualMachines"].iter().any(|it| grants.contains(it)),
+        "{grants}"
+    );
+    assert_eq!(ids(&rig), ["workers"]);
+    assert_eq!(Rig::new(&flexible(), choice, json!({})).list().unwrap_err().field.unwrap(), "uniform");
 }

@@ -1,11 +1,14 @@
 mod config;
 mod fake;
+mod flexible;
 mod growth;
 mod launch;
 mod listing;
 mod model;
+mod rate_limits;
 mod reimage;
 mod removal;
+mod repairs;
 mod resize;
 mod swap;
 
@@ -66,6 +69,7 @@ impl Rig {
     fn findings(&self) -> Vec<String> {
         let preflight = self.host.call(|azure| azure.preflight(self.host.pool())).unwrap();
         let all = self.group().findings.into_iter().chain(preflight);
+        let all = all.filter(|finding| finding.code != "poll-interval");
         all.map(|finding| finding.code + if finding.blocking { "!" } else { "" }).collect()
     }
 

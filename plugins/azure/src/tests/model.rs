@@ -40,10 +40,11 @@ fn a_profile_cannot_be_rolled_out_to_a_flexible_set_whose_model_has_no_date() {
 }
 
 #[test]
-fn an_image_of_another_offer_or_from_a_gallery_needs_a_swap() {
+fn an_image_of_another_publisher_or_from_a_gallery_needs_a_swap() {
     let findings = |image: Value| Rig::workers(&uniform(1), json!({"target": {"image": image}})).findings();
     assert_eq!(findings(with(ubuntu("1"), json!({"publisher": "CANONICAL", "sku": "pro"}))), ["needs-update"]);
-    assert_eq!(findings(with(ubuntu("1"), json!({"offer": "debian"}))), ["needs-update", "image-fixed!"]);
+    assert_eq!(findings(with(ubuntu("1"), json!({"offer": "ubuntu-26_04-lts"}))), ["needs-update"]);
+    assert_eq!(findings(with(ubuntu("1"), json!({"publisher": "Debian"}))), ["needs-update", "image-fixed!"]);
     assert_eq!(findings(json!({"id": "/galleries/g/images/i/versions/1"})), ["needs-update", "image-fixed!"]);
 }
 
@@ -58,4 +59,16 @@ fn a_vm_is_reproduced_only_if_its_image_or_size_is_all_that_changes() {
     assert_eq!(template_of(json!({"target": {"image": ubuntu("2")}})), Some(earlier));
     assert_eq!(template_of(json!({"target": {"image": ubuntu("2"), "profile": {"userData": "eA=="}}})), None);
     assert_eq!(template_of(json!({})), None);
+}
+
+#[test]
+fn a_field_that_an_update_cannot_change_blocks_unless_the_model_has_it_and_is_never_sent() {
+    let profile = json!({"priority": "Spot", "osProfile": {"adminPassword": "p", "customData": "eA=="}});
+    let mut rig = Rig::workers(&uniform(1), json!({"target": {"profile": profile}}));
+    assert_eq!(rig.findings(), ["needs-update", "profile-fixed!"]);
+    rig.azure.edit(SET, in_profile(json!({"priority": "Spot"})));
+    assert_eq!(rig.findings(), ["needs-update"]);
+    update(&mut rig, 1);
+    let sent = rig.azure.take_writes().remove(0).1;
+    assert_eq!(sent["properties"]["virtualMachineProfile"], json!({"osProfile": {"customData": "eA=="}}));
 }

@@ -15,6 +15,10 @@ fn in_place(azure: &FakeAzure) -> Rig {
 /// An update in which the model has been applied, and the reimage is next.
 fn upgraded(azure: &FakeAzure, key: &str) -> Rig {
     let mut rig = in_place(azure);
+    if key == "w:id" {
+        update(&mut rig, 2, key);
+        azure.edit("virtualMachines/w", rig.assert_wrote(&["PATCH virtualMachines/w"]).remove(0));
+    }
     assert_eq!(update(&mut rig, 4, key), CallResult::Pending);
     rig.assert_wrote(&[UPGRADE]);
     azure.finish_operation("Succeeded", "");
@@ -108,6 +112,7 @@ fn a_flexible_vm_is_tagged_with_its_model_and_its_replaced_disk_is_deleted() {
     update(&mut rig, 2, "w:id");
     let tags = rig.assert_wrote(&[REIMAGE, "PATCH virtualMachines/w"]).remove(1);
     assert_eq!(tags, json!({"tags": {"own": "x", "noderoll-model": "2026-01-01T00:00:00Z"}}));
+    rig.azure.edit("virtualMachines/w", json!({"tags": null}));
     rig.azure.edit("virtualMachines/w", tags);
     update(&mut rig, 1, "w:id");
     rig.assert_wrote(&["DELETE disks/w-os"]);
@@ -118,10 +123,10 @@ fn a_flexible_vm_is_tagged_with_its_model_and_its_replaced_disk_is_deleted() {
 #[test]
 fn no_disk_is_left_by_a_reimage_that_is_repeated_and_then_fails() {
     let mut rig = upgraded(&flexible(), "w:id");
-    rig.azure.queue_reply("reimage", lost_reply());
     update(&mut rig, 1, "w:id");
     replace_disk(&rig.azure, "disks/w-os", "disks/second");
-    update(&mut rig, 1, "w:id");
+    rig.azure.finish_operation("Canceled", "OperationPreempted");
+    update(&mut rig, 2, "w:id");
     rig.assert_wrote(&[REIMAGE, "DELETE disks/w-os"]);
     rig.azure.delete("disks/w-os");
     update(&mut rig, 2, "w:id");
@@ -132,4 +137,24 @@ fn no_disk_is_left_by_a_reimage_that_is_repeated_and_then_fails() {
     rig.azure.delete("disks/second");
     rig.azure.finish_operation("Failed", "OSProvisioningTimedOut");
     update(&mut rig, 1, "w:id").assert_error(ErrorKind::Failed, "OSProvisioningTimedOut");
+}
+
+#[test]
+fn a_vm_that_got_a_new_disk_from_the_upgrade_is_not_wiped_again() {
+    let disk = |name: &str| json!({"properties": {"storageProfile": {"osDisk": {"managedDisk": {"id": id(name)}}}}});
+    let azure = uniform(2);
+    azure.edit(&member(1), disk("disks/first"));
+    let mut rig = upgraded(&azure, KEY);
+    azure.edit(&member(1), disk("disks/second"));
+    assert_eq!(update(&mut rig, 2, KEY), CallResult::Done);
+    rig.assert_wrote(&[]);
+}
+
+#[test]
+fn a_failed_upgrade_of_a_flexible_vm_names_the_feature_that_it_may_need() {
+    let mut rig = in_place(&flexible());
+    rig.azure.edit("virtualMachines/w", json!({"tags": {"noderoll-reimaging": "true"}}));
+    update(&mut rig, 2, "w:id");
+    rig.azure.finish_operation("Failed", "OperationNotAllowed");
+    update(&mut rig, 1, "w:id").assert_error(ErrorKind::Failed, "ImageReferenceUpgradeForVmoVMs");
 }

@@ -21,10 +21,9 @@ fn growing() -> Rig {
 fn a_scale_out_is_done_once_the_new_vm_is_allocated() {
     let mut rig = growing();
     add_member(&rig.azure, 2, state("Creating"));
-    let progress = rig.host.step(&mut rig.op, |azure, op| azure.resize(rig.host.pool(), "workers", 2, 3, op));
-    assert_eq!(progress.unwrap(), Wait::seconds(7, "Azure to resize Workers to 3").into());
+    assert_eq!(rig.resize(5, 2, 3), CallResult::Pending);
     rig.azure.edit(&member(2), json!({"properties": {"instanceView": {"statuses": [{"code": "PowerState/running"}]}}}));
-    assert_eq!(rig.resize(1, 2, 3), CallResult::Done);
+    assert_eq!(rig.resize(5, 2, 3), CallResult::Done);
     rig.assert_wrote(&[]);
 }
 

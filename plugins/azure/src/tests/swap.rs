@@ -29,7 +29,7 @@ fn the_new_set_is_an_empty_copy_without_the_fields_unique_to_the_old_set() {
     let nat = json!({"subnet": {"id": "/s"}, "loadBalancerInboundNatPools": [{"id": "/nat"}]});
     rig.azure.edit(SET, in_profile(json!({"networkProfile": network(nat)})));
     rig.azure.edit(SET, in_profile(json!({"osProfile": {"requireGuestProvisionSignal": true}})));
-    assert_eq!(rig.findings(), ["needs-update", "not-carried-over"]);
+    assert_eq!(rig.findings(), ["needs-update", "not-carried-over!"]);
     assert_eq!(create(&mut rig), CallResult::Pending);
     let profile = json!({
         "networkProfile": network(json!({"subnet": {"id": "/s"}})),
@@ -138,4 +138,37 @@ fn a_stamped_set_is_this_clusters_only_by_its_id_its_name_or_the_configs_tags() 
         assert_eq!(group.findings.contains(&Finding::this_cluster()), is_ours, "{choice}");
         assert_eq!(create(&mut rig) == CallResult::Done, is_ours, "{choice}");
     }
+}
+
+#[test]
+fn a_copy_drops_the_disk_controller_of_another_size_and_the_plan_of_another_image() {
+    let copy = |changes: Value| {
+        let target = with(json!({"profile": {"osProfile": {"customData": ""}}}), changes);
+        let mut rig = Rig::workers(&uniform(1), json!({"strategy": "swap", "target": target}));
+        rig.azure.edit(SET, in_profile(json!({"storageProfile": {"diskControllerType": "SCSI"}})));
+        rig.azure.edit(SET, json!({"plan": {"publisher": "canonical", "product": "ubuntu", "name": "server"}}));
+        create(&mut rig);
+        let body = rig.assert_wrote(&[PUT]).remove(0);
+        json!([
+            body["properties"]["virtualMachineProfile"]["storageProfile"]["diskControllerType"],
+            body["plan"]["name"]
+        ])
+    };
+    assert_eq!(copy(json!({"vmSize": "d2"})), json!(["SCSI", "server"]));
+    assert_eq!(
+        copy(json!({"vmSize": "D2s_v6", "image": with(ubuntu("2"), json!({"sku": "pro"}))})),
+        json!([null, "pro"])
+    );
+    assert_eq!(copy(json!({"image": with(ubuntu("2"), json!({"publisher": "Debian"}))})), json!(["SCSI", null]));
+}
+
+#[test]
+fn sets_in_different_zones_are_not_merged() {
+    let azure = uniform(0);
+    azure.put("virtualMachineScaleSets/workers2", scale_set("Uniform", 0));
+    let target = json!({"profile": {"osProfile": {"customData": ""}}});
+    let rig = Rig::new(&azure, json!({"prefix": "workers"}), json!({"strategy": "swap", "target": target}));
+    assert_eq!(rig.findings(), ["needs-update"]);
+    azure.edit(SET, json!({"zones": ["1"]}));
+    assert_eq!(rig.findings(), ["needs-update", "unlike-groups!"]);
 }
