@@ -1,5 +1,6 @@
 //! A client for Compute Engine: sending requests, paging, and classifying errors.
 
+use std::cell::Cell;
 use std::fmt;
 
 use noderoll_sdk::http::{Request, Response};
@@ -10,6 +11,11 @@ use serde_json::Value;
 
 pub const ENDPOINT: &str = "gcp/compute";
 pub const ROOT: &str = "/compute/v1";
+pub const BETA_ROOT: &str = "/compute/beta";
+
+thread_local! {
+    static REQUESTS_SENT: Cell<u32> = const { Cell::new(0) };
+}
 
 /// One entry of an error's `errors` list. An HTTP error names its type in `reason`, and an operation or an instance
 /// names it in `code`.
@@ -88,7 +94,14 @@ impl fmt::Display for Cause {
     }
 }
 
+/// Returns the result of `work`, and how many requests it has sent.
+pub fn counting<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, u32)> {
+    REQUESTS_SENT.set(0);
+    Ok((work()?, REQUESTS_SENT.get()))
+}
+
 pub fn send<T: DeserializeOwned>(request: &Request) -> Result<T> {
+    REQUESTS_SENT.set(REQUESTS_SENT.get() + 1);
     let response = request.send_unchecked()?;
     if response.is_success() { response.json() } else { Err(error_from(&response)) }
 }
@@ -117,6 +130,14 @@ pub fn list<T: DeserializeOwned>(request: &Request, field: &str) -> Result<Vec<T
 pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Turns `Denied` into `None`, for a read that the role may lack. `preflight` reports those.
+pub fn if_allowed<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind == ErrorKind::Denied => Ok(None),
         result => result.map(Some),
     }
 }

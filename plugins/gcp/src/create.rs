@@ -5,10 +5,11 @@ use noderoll_sdk::provider::{Finding, Pool};
 use serde_json::{Map, Value, json};
 
 use crate::api::{self, ENDPOINT, if_found};
+use crate::hold::Automation;
 use crate::location::{Address, GROUPS};
 use crate::mig::Mig;
 use crate::write::Write;
-use crate::{Gcp, findings, hold, ownership, target};
+use crate::{Gcp, findings, ownership, target};
 
 const COPIED_FIELDS: [&str; 12] = [
     "allInstancesConfig",
@@ -65,17 +66,21 @@ fn copy(like: &Address, pool: &Pool, undo: &Memo) -> Result<Value> {
     let text = |field| model.get(field).and_then(Value::as_str);
     let mut group: Value = COPIED_FIELDS.iter().filter_map(|&field| Some((field, model.get(field)?.clone()))).collect();
     group["description"] = json!(ownership::description(text("description").unwrap_or_default(), pool));
-    group["baseInstanceName"] = json!(strip_number_pattern(text("baseInstanceName").unwrap_or(&like.name)));
-    if let Some(Value::Object(policy)) = group.get_mut("updatePolicy")
-        && hold::has_stopped_redistribution(undo)
-    {
-        policy.insert("instanceRedistributionType".into(), json!("PROACTIVE"));
+    let mig: Mig = serde_json::from_value(Value::Object(model))?;
+    // With a numbering pattern, the new group would count from the start again and reuse the names of old Nodes.
+    group["baseInstanceName"] = json!(Some(mig.name_prefix()).filter(|it| !it.is_empty()).unwrap_or(&like.name));
+    let zones = group["distributionPolicy"]["zones"].as_array().map_or(1, Vec::len);
+    for limit in ["/updatePolicy/maxSurge", "/updatePolicy/maxUnavailable"] {
+        group.pointer_mut(limit).into_iter().for_each(|limit| *limit = as_fixed(limit, zones as u64));
     }
+    Automation::before_hold(undo)?.turn_on_in(&mut group);
     Ok(group)
 }
 
-/// Removes a numbering pattern such as `-###` from a base instance name. With the pattern, the new group would count
-/// from the start again and reuse the names of old Nodes.
-fn strip_number_pattern(base_name: &str) -> &str {
-    base_name.split_once("-#").map_or(base_name, |(prefix, _)| prefix)
+/// Converts a limit of the update policy to a number of VMs. An empty group cannot have a percentage, and a regional
+/// one needs 0 or at least one VM for each zone.
+fn as_fixed(limit: &Value, zones: u64) -> Value {
+    let of_percent =
+        |percent| if percent == 0 { 0 } else { limit["calculated"].as_u64().unwrap_or_default().max(zones) };
+    json!({"fixed": limit["percent"].as_u64().map(of_percent).or(limit["fixed"].as_u64()).unwrap_or_default()})
 }

@@ -6,17 +6,12 @@ use serde_json::Value;
 
 use crate::api::{self, if_found, last_segment};
 use crate::mig::Mig;
-use crate::{grants, launch_errors, ownership};
+use crate::{grants, launch_errors, managers, ownership};
 
 pub fn about(group: &Mig, pool: &Pool) -> Result<Vec<Finding>> {
     let will_be_deleted = ownership::will_be_deleted(group, pool);
-    let checks = [proactive_updates, stateful, standby_pool, autohealing, unapplied_config];
-    let others = [
-        redistribution(group, pool),
-        gke_node_pool(group, will_be_deleted),
-        autoscaler(group, will_be_deleted)?,
-        launch_errors::failure(group)?,
-    ];
+    let checks = [proactive_updates, stateful, standby_pool, bulk_mode, autohealing, managers::caution];
+    let others = [redistribution(group, pool), autoscaler(group, will_be_deleted)?, launch_errors::failure(group)?];
     Ok(checks.iter().map(|check| check(group)).chain(others).flatten().collect())
 }
 
@@ -66,32 +61,21 @@ fn standby_pool(group: &Mig) -> Option<Finding> {
     })
 }
 
-fn autohealing(group: &Mig) -> Option<Finding> {
-    (!group.auto_healing_policies.is_empty()).then(|| {
-        let message = format!("{} recreates a VM that fails its health check, undrained", group.address);
-        Finding::warning("autohealing", message).remedy("make sure that a node without pods passes the check")
-    })
-}
-
-fn unapplied_config(group: &Mig) -> Option<Finding> {
-    (group.status.all_instances_config.effective == Some(false)).then(|| {
-        let message =
-            format!("some VMs of {} lack its all-instances configuration, which outdates none", group.address);
-        Finding::warning("unapplied-config", message).remedy("to replace every VM, use `apply --force`")
-    })
-}
-
-/// Reports a group that belongs to a GKE node pool, which can be recognised only by its name.
-fn gke_node_pool(group: &Mig, will_be_deleted: bool) -> Option<Finding> {
+/// Google advises against resizing such a group while it has VMs.
+fn bulk_mode(group: &Mig) -> Option<Finding> {
     let address = &group.address;
-    address.name.strip_prefix("gke-")?.strip_suffix("-grp")?;
-    Some(if will_be_deleted {
-        Finding::blocker("gke-owned", format!("deleting {address} would break its GKE node pool"))
-            .remedy("use `strategy: replace`, or delete the node pool through GKE")
-    } else {
-        Finding::warning("gke-managed", format!("{address} belongs to a GKE node pool"))
-            .remedy("do not upgrade the node pool through GKE during the rollout")
+    group.is_bulk().then(|| {
+        Finding::blocker(
+            "bulk-mode",
+            format!("{address} creates its VMs all at once, and is not to be grown one by one"),
+        )
+        .remedy(format!("run {}", address.gcloud("update", "--target-size-policy-mode=individual")))
     })
+}
+
+fn autohealing(group: &Mig) -> Option<Finding> {
+    let message = format!("autohealing in {} will be off during the rollout", group.address);
+    group.autoheals().then(|| Finding::needs_hold(message))
 }
 
 fn autoscaler(group: &Mig, will_be_deleted: bool) -> Result<Option<Finding>> {

@@ -3,21 +3,24 @@
 use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::{PoolSettings, Strategy};
 
-use crate::api::{ENDPOINT, ROOT};
+use crate::api::{BETA_ROOT, ENDPOINT, ROOT};
 use crate::location::{GROUPS, Location};
 use crate::template::Template;
-use crate::{Gcp, preflight};
+use crate::{Gcp, balancers};
 
 pub fn needs(config: &Gcp, pool: &PoolSettings, target: Option<&Template>) -> Needs {
     let mut needs = Needs::new().read(ENDPOINT, target.map(|template| format!("GET {}", template.path())));
+    let project = format!("{ROOT}/projects/{}", http::escape(&config.project));
+    // Allow reading any template in the project, because a rollback looks up the previous one.
+    needs = needs.read(ENDPOINT, ["global", "regions/*"].map(|it| format!("GET {project}/{it}/instanceTemplates/*")));
+    needs = needs.read(ENDPOINT, [format!("GET {}", balancers::backend_services_path(&config.project))]);
     if !pool.absent {
-        // Allow reading any template in the project, because a rollback looks up the previous one.
-        let project = format!("{ROOT}/projects/{}", http::escape(&config.project));
-        needs =
-            needs.read(ENDPOINT, ["global", "regions/*"].map(|it| format!("GET {project}/{it}/instanceTemplates/*")));
-    }
-    if deletes_groups(pool) {
-        needs = needs.read(ENDPOINT, [format!("GET {}", preflight::backend_services_path(&config.project))]);
+        let balancers = ["global/backendServices", "regions/*/backendServices", "regions/*/targetPools"];
+        needs = needs
+            .read(ENDPOINT, balancers.map(|it| format!("POST {project}/{it}/*/getHealth")))
+            .read(ENDPOINT, [format!("GET {project}/zones/*/disks")])
+            // An image family may be in any project.
+            .read(ENDPOINT, [format!("GET {ROOT}/projects/*/zones/*/imageFamilyViews/*")]);
     }
     config.locations().iter().fold(needs, |needs, location| {
         needs.read(ENDPOINT, reads(location)).write(ENDPOINT, writes(config, pool, location))
@@ -39,13 +42,14 @@ pub fn deletes_groups(pool: &PoolSettings) -> bool {
 
 /// Returns read rules that cover every group in the location, because an earlier swap may have created a group whose
 /// name is not in the config.
-fn reads(location: &Location) -> [String; 6] {
+fn reads(location: &Location) -> [String; 7] {
     let groups = location.collection(GROUPS);
     [
         format!("GET {groups}"),
         format!("GET {groups}/*"),
         format!("GET {groups}/*/listErrors"),
         format!("POST {groups}/*/listManagedInstances"),
+        format!("POST {}/*/listManagedInstances", groups.replacen(ROOT, BETA_ROOT, 1)),
         format!("GET {}/*", location.collection("autoscalers")),
         format!("GET {}/*", location.collection("operations")),
     ]
@@ -60,7 +64,7 @@ fn writes(config: &Gcp, pool: &PoolSettings, location: &Location) -> Vec<String>
     let mut rules = Vec::from_iter(creates_groups(pool).then(|| format!("POST {collection}")));
     for group in groups {
         rules.extend(["createInstances", "resize", "deleteInstances"].map(|method| format!("POST {group}/{method}")));
-        rules.extend((!pool.absent || location.is_region).then(|| format!("PATCH {group}")));
+        rules.push(format!("PATCH {group}"));
         rules.extend(deletes_groups(pool).then(|| format!("DELETE {group}")));
     }
     rules

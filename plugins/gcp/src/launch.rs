@@ -17,7 +17,7 @@ use crate::location::Address;
 use crate::member::Member;
 use crate::mig::Mig;
 use crate::operation::{CloudOperation, POLL_INTERVAL, request_id};
-use crate::size::delete_request;
+use crate::size::{can_address, delete_request};
 
 /// The most VMs of one operation, which keeps its memo within the limit. The host asks for the rest afterwards.
 const MAX_COUNT: u32 = 400;
@@ -42,6 +42,8 @@ struct Record {
     /// How many requests to delete members there have been.
     deletions: u32,
     deleted: BTreeSet<u32>,
+    /// Whether the request to delete may have skipped a member, so that only the list shows what is deleted.
+    may_be_skipped: bool,
     unlisted_seconds: u64,
     /// The latest error of a member that has no VM.
     error: Option<String>,
@@ -61,7 +63,6 @@ struct Launch<'a> {
 pub fn obstacle(group: &Mig) -> Option<&'static str> {
     // Names keep the whole base name, because the cluster autoscaler finds a VM's group by it.
     match &group.base_instance_name {
-        _ if group.is_bulk() => Some("it creates its VMs in bulk"),
         name if name.contains('#') => Some("it numbers its VMs"),
         name if name.is_empty() || name.len() > MAX_BASE_NAME_CHARS => Some("its base instance name does not fit"),
         _ => None,
@@ -134,6 +135,10 @@ impl Launch<'_> {
             return self.wait(POLL_INTERVAL, self.task());
         }
         match operation.error.filter(|causes| !causes.is_duplicate()) {
+            None if self.record.may_be_skipped => {
+                self.record.deletions += 1;
+                self.wait_for_members(self.task())
+            }
             None => {
                 self.record.is_added = true;
                 self.record.deleted.append(&mut self.record.deleting);
@@ -209,7 +214,9 @@ impl Launch<'_> {
             self.record.deletions += 1;
             return self.wait(Duration::ZERO, self.task());
         }
-        let request = delete_request(self.group, &members.values().copied().collect::<Vec<_>>());
+        let members: Vec<_> = members.values().copied().collect();
+        self.record.may_be_skipped = !can_address(self.group, &members);
+        let request = delete_request(self.group, &members)?;
         let operation = api::send(&request.query("requestId", request_id(self.op, self.record.deletions)))?;
         self.handle_operation(operation)
     }

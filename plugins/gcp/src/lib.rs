@@ -1,20 +1,26 @@
 //! The provider for Google Compute Engine's managed instance groups.
 
 mod api;
+mod balancers;
 mod create;
 mod delete;
 mod findings;
+mod flexibility;
 mod grants;
 mod hash;
 mod hold;
+mod image;
 mod launch;
 mod launch_errors;
 mod listing;
 mod location;
+mod managers;
 mod member;
 mod mig;
 mod operation;
+mod overrides;
 mod ownership;
+mod permissions;
 mod preflight;
 mod selection;
 mod size;
@@ -34,7 +40,7 @@ export!(Gcp: Provider);
 
 /// Managed instance groups, chosen by name or by prefix.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Gcp {
     /// The project's ID.
     project: String,
@@ -51,6 +57,9 @@ struct Gcp {
     /// Names of groups that the prefix is not to match.
     #[serde(default)]
     exclude: Vec<String>,
+    /// Names of backend services and target pools in which a new VM need not be healthy.
+    #[serde(default)]
+    ignore_balancer_health: Vec<String>,
 }
 
 impl Plugin for Gcp {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api::{self, Cause, Causes, name_in};
+use crate::flexibility;
 use crate::location::Address;
 use crate::mig::Version;
 
@@ -26,6 +27,8 @@ pub struct Member {
     last_attempt: LastAttempt,
     #[serde(default)]
     pub preserved_state_from_config: Value,
+    #[serde(default)]
+    pub properties_from_flexibility_policy: flexibility::Properties,
 }
 
 #[derive(Default, Deserialize)]
@@ -89,7 +92,7 @@ impl Member {
         }
     }
 
-    fn is_being_created(&self) -> bool {
+    pub fn is_being_created(&self) -> bool {
         self.current_action.starts_with("CREATING")
     }
 

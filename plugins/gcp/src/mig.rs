@@ -6,6 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::api::{self, ENDPOINT};
+use crate::flexibility;
 use crate::location::{Address, GROUPS, Location};
 use crate::member::Member;
 use crate::template::Template;
@@ -28,7 +29,10 @@ pub struct Mig {
     pub target_stopped_size: u32,
     pub target_suspended_size: u32,
     pub instance_group: String,
-    pub auto_healing_policies: Vec<IgnoredAny>,
+    pub target_pools: Vec<String>,
+    pub instance_flexibility_policy: flexibility::Policy,
+    pub instance_lifecycle_policy: LifecyclePolicy,
+    auto_healing_policies: Vec<IgnoredAny>,
     pub stateful_policy: Value,
     pub status: Status,
     instance_template: String,
@@ -58,8 +62,17 @@ pub struct Status {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ConfigStatus {
     pub effective: Option<bool>,
+    pub current_revision: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LifecyclePolicy {
+    pub on_failed_health_check: Option<String>,
+    default_action_on_failure: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -70,8 +83,9 @@ struct UpdatePolicy {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct DistributionPolicy {
+    target_shape: String,
     zones: Vec<Zone>,
 }
 
@@ -113,8 +127,9 @@ impl Mig {
         self.members.iter().filter(|member| !member.is_leaving())
     }
 
+    /// Returns the members that have never had a VM. One that is being repaired is not among them.
     pub fn unlaunched(&self) -> impl Iterator<Item = &Member> {
-        self.active_members().filter(|member| member.vm().is_none())
+        self.active_members().filter(|member| member.vm().is_none() && member.is_being_created())
     }
 
     /// Returns the group's instance templates. There are several during a canary update of the group's own.
@@ -143,10 +158,35 @@ impl Mig {
         self.address.location.is_region && self.update_policy.instance_redistribution_type != "NONE"
     }
 
+    /// Whether the group recreates a VM that fails its health check.
+    pub fn autoheals(&self) -> bool {
+        let policy = &self.instance_lifecycle_policy;
+        let own_action = policy.on_failed_health_check.as_deref().filter(|action| *action != "DEFAULT_ACTION");
+        !self.auto_healing_policies.is_empty()
+            && own_action.unwrap_or(&policy.default_action_on_failure) != "DO_NOTHING"
+    }
+
+    /// Whether the group places its VMs by stock, and not evenly over its zones.
+    pub fn places_by_stock(&self) -> bool {
+        !matches!(self.distribution_policy.target_shape.as_str(), "" | "EVEN")
+    }
+
+    pub fn zones(&self) -> Vec<&str> {
+        match self.address.location.is_region {
+            true => self.distribution_policy.zones.iter().map(|zone| api::last_segment(&zone.zone)).collect(),
+            false => vec![&self.address.location.name],
+        }
+    }
+
     /// Whether the VM counts of the group's zones differ by at most one.
     pub fn has_balanced_zones(&self) -> bool {
-        let zones = self.distribution_policy.zones.iter().map(|zone| api::last_segment(&zone.zone));
-        let counts = zones.map(|zone| self.active_members().filter(|member| member.zone() == Some(zone)).count());
+        let count = |zone| self.active_members().filter(|member| member.zone() == Some(zone)).count();
+        let counts = self.zones().into_iter().map(count);
         counts.clone().max().zip(counts.min()).is_none_or(|(most, least)| most - least < 2)
+    }
+
+    /// Returns the base instance name without a numbering pattern such as `-###`.
+    pub fn name_prefix(&self) -> &str {
+        self.base_instance_name.split_once("-#").map_or(&self.base_instance_name, |(prefix, _)| prefix)
     }
 }

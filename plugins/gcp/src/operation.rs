@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::api::{self, Causes, if_found};
 use crate::location::Address;
 
-pub const POLL_INTERVAL: Duration = Duration::from_millis(500);
+pub const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

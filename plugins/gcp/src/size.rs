@@ -37,7 +37,7 @@ pub fn remove(address: &Address, vm: &str, op: &Operation) -> Result<Progress> {
         let members = Member::all_in(address)?;
         let same_name = || members.iter().filter(|member| member.name == name && !member.is_leaving());
         match same_name().find(|member| member.vm().as_deref() == Some(vm)) {
-            Some(member) => Ok(Some(delete_request(address, &[member]))),
+            Some(member) => delete_request(address, &[member]).map(Some),
             None if prior == PriorAttempt::MayHaveWritten && same_name().next().is_none() => Ok(None),
             None => Err(Error::not_found(format!("{vm} has left {address}, or is leaving"))),
         }
@@ -66,15 +66,29 @@ fn cancel_launches(group: &Mig, size: u32) -> Result<Request> {
     let (address, excess) = (&group.address, group.target_size.saturating_sub(size) as usize);
     let unlaunched: Vec<_> = group.unlaunched().collect();
     match unlaunched.get(..excess) {
-        Some(members) => Ok(delete_request(address, members)),
+        Some(members) => delete_request(address, members),
         None => Err(Error::conflict(format!("at size {size}, {address} would delete a VM of its own choosing"))),
     }
 }
 
-pub fn delete_request(group: &Address, members: &[&Member]) -> Request {
-    // Refer to all members by name if any has no URL yet, because a request may not mix names and URLs.
-    let links: Option<Vec<_>> = members.iter().map(|member| member.instance.as_ref()).collect();
-    let instances = links.unwrap_or_else(|| members.iter().map(|member| &member.name).collect());
+/// Whether a request to delete these members is sure to reach them. A regional group takes only URLs, and a member has
+/// none until it has a zone.
+pub fn can_address(group: &Address, members: &[&Member]) -> bool {
+    !group.location.is_region || members.iter().all(|member| member.instance.is_some())
+}
+
+pub fn delete_request(group: &Address, members: &[&Member]) -> Result<Request> {
+    let instances: Vec<String> = match members.iter().map(|member| member.instance.clone()).collect() {
+        Some(links) => links,
+        // A request may not mix names and URLs.
+        None if can_address(group, members) => members.iter().map(|member| member.name.clone()).collect(),
+        // Compute Engine skips the URLs that are no member's.
+        None => {
+            let mig = Mig::read(group)?;
+            let in_zone = |zone| members.iter().map(move |member| format!("zones/{zone}/instances/{}", member.name));
+            mig.zones().into_iter().flat_map(in_zone).collect()
+        }
+    };
     let body = json!({"instances": instances, "skipInstancesOnValidationError": true});
-    group.request("POST", "deleteInstances").json(&body)
+    Ok(group.request("POST", "deleteInstances").json(&body))
 }

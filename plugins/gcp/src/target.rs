@@ -7,12 +7,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::api::{self, ENDPOINT, if_found};
-use crate::findings;
 use crate::location::Address;
-use crate::member::Member;
 use crate::mig::Mig;
+use crate::overrides::Overrides;
+use crate::permissions::Reads;
 use crate::template::Template;
 use crate::write::Write;
+use crate::{findings, managers};
 
 const FIELD: &str = "target.instanceTemplate";
 
@@ -62,14 +63,20 @@ pub fn resolve(template: &Template) -> Result<Resolution> {
     })
 }
 
+/// Returns a target that reproduces the group or one of its VMs. There is none for a VM that its template would no longer
+/// make, as after a newer image in its family, or for a group whose template only GKE may set.
 pub fn of(address: &Address, instance: Option<&str>) -> Result<Option<Value>> {
+    let group = Mig::read(address)?.with_members()?;
     let template = match instance {
+        _ if managers::is_gke(&group) => None,
         Some(id) => {
-            let member = Member::all_in(address)?.into_iter().find(|member| member.vm().as_deref() == Some(id));
+            let member = group.members.iter().find(|member| member.vm().as_deref() == Some(id));
             let member = member.ok_or_else(|| Error::not_found(format!("{address} has no VM {id}")))?;
-            Template::from_link(&member.version.instance_template).ok()
+            let Ok(template) = Template::from_link(&member.version.instance_template) else { return Ok(None) };
+            let overrides = Overrides::read(&group, &template, &mut Reads::default())?;
+            overrides.difference(member).is_none().then_some(template)
         }
-        None => <[_; 1]>::try_from(Mig::read(address)?.templates()?).ok().map(|[only]| only),
+        None => <[_; 1]>::try_from(group.templates()?).ok().map(|[only]| only),
     };
     Ok(template.map(|template| json!({"instanceTemplate": template.to_string()})))
 }
@@ -82,7 +89,7 @@ pub fn assign(address: &Address, template: &Template, op: &Operation) -> Result<
         }
         // Refuse if the group has proactive updates, because it would then replace every VM without a drain. The
         // fingerprint makes the write fail if the policy changes after this check.
-        if let Some(finding) = findings::proactive_updates(&group) {
+        if let Some(finding) = findings::proactive_updates(&group).or_else(|| managers::forbids_update(&group)) {
             return Err(findings::as_failure(finding));
         }
         let patch = json!({"fingerprint": group.fingerprint, "versions": [{"instanceTemplate": template.to_string()}]});

@@ -1,10 +1,13 @@
 //! References to instance templates, written as a name, a path or a URL.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use noderoll_sdk::prelude::*;
+use serde::Deserialize;
 
-use crate::api::ROOT;
+use crate::api::{self, ROOT};
+use crate::image::Disk;
 use crate::location::{is_name, is_project, is_region};
 
 #[derive(Clone, PartialEq, Eq)]
@@ -13,6 +16,19 @@ pub struct Template {
     /// The template's region, or `None` for a global template.
     region: Option<String>,
     name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Properties {
+    pub disks: Vec<Disk>,
+    pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+struct Described {
+    #[serde(default)]
+    properties: Properties,
 }
 
 impl Template {
@@ -36,6 +52,14 @@ impl Template {
     /// Parses a URL that Compute Engine returned.
     pub fn from_link(link: &str) -> Result<Self> {
         Self::parse(link, "").ok_or_else(|| Error::other(format!("`{link}` is not the link of an instance template")))
+    }
+
+    pub fn project(&self) -> &str {
+        &self.project
+    }
+
+    pub fn properties(&self) -> Result<Properties> {
+        Ok(api::get::<Described>(self.path())?.properties)
     }
 
     pub fn path(&self) -> String {

@@ -4,6 +4,7 @@
 use noderoll_sdk::http::Request;
 use noderoll_sdk::prelude::*;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::api;
 use crate::location::Address;
@@ -19,6 +20,7 @@ pub struct Write<'a> {
     retries_any_failure: bool,
     /// The kind of error for an operation that fails with an unknown code.
     unknown_failure: ErrorKind,
+    undo: Option<Value>,
 }
 
 /// What an earlier call of the same operation may have done.
@@ -36,6 +38,9 @@ struct Attempt {
     of: String,
     failures: u32,
     stage: Stage,
+    /// For a hold: what it has to put back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    undo: Option<Value>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,7 +54,12 @@ enum Stage {
 
 impl<'a> Write<'a> {
     pub fn new(op: &'a Operation, group: &'a Address, task: String) -> Self {
-        Self { op, group, task, retries_any_failure: false, unknown_failure: ErrorKind::Failed }
+        Self { op, group, task, retries_any_failure: false, unknown_failure: ErrorKind::Failed, undo: None }
+    }
+
+    /// Keeps `undo` in every memo of the write, under that key.
+    pub fn with_undo(self, undo: Value) -> Self {
+        Self { undo: Some(undo), ..self }
     }
 
     /// Reports an operation that fails with an unknown code as `kind`, and not as `Failed`.
@@ -114,7 +124,7 @@ impl<'a> Write<'a> {
     }
 
     fn attempt(&self, failures: u32, stage: Stage) -> Attempt {
-        Attempt { of: self.op.id.clone(), failures, stage }
+        Attempt { of: self.op.id.clone(), failures, stage, undo: self.undo.clone() }
     }
 
     fn reason(&self) -> String {

@@ -43,7 +43,8 @@ impl Cloud {
     pub fn answer(&mut self, request: &Request) -> Result<Response> {
         let path = request.path();
         let segments: Vec<_> = path.split('/').skip(6).collect();
-        let is_write = request.method != "GET" && !path.ends_with("/listManagedInstances");
+        let is_write =
+            request.method != "GET" && !path.ends_with("/listManagedInstances") && !path.ends_with("/getHealth");
         if is_write {
             let (rest, request_id) = request.path_and_query.split_once("requestId=").unwrap();
             let call =

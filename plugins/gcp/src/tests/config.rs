@@ -71,7 +71,10 @@ fn write_grants_go_no_further_than_the_pool_needs() {
     );
     assert_eq!(write_rules(&Rig::zonal(replace()))[3..], ["PATCH zones/us-east1-b/G/workers"]);
     assert_eq!(write_rules(&Rig::regional(replace()))[3..], ["PATCH regions/us-east1/G/workers"]);
-    assert_eq!(write_rules(&Rig::zonal(json!({"absent": true})))[3..], ["DELETE zones/us-east1-b/G/*"]);
+    assert_eq!(
+        write_rules(&Rig::zonal(json!({"absent": true})))[3..],
+        ["PATCH zones/us-east1-b/G/*", "DELETE zones/us-east1-b/G/*"]
+    );
 }
 
 #[test]

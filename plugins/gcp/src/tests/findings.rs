@@ -18,8 +18,9 @@ fn each_setting_that_interferes_with_a_rollout_is_reported() {
         (json!({"statefulPolicy": {"preservedState": {"disks": {"data": {"autoDelete": "NEVER"}}}}}), "stateful!"),
         (json!({"members": preserving(json!({"metadata": {"role": "db"}}))}), "stateful!"),
         (json!({"targetSuspendedSize": 1}), "standby-pool!"),
-        (json!({"autoHealingPolicies": [{"healthCheck": "ssh"}]}), "autohealing"),
-        (json!({"status": {"allInstancesConfig": {"effective": false}}}), "unapplied-config"),
+        (json!({"autoHealingPolicies": [{"healthCheck": "ssh"}]}), "needs-hold"),
+        (json!({"targetSizePolicy": {"mode": "BULK"}}), "bulk-mode!"),
+        (json!({"distributionPolicy": {"targetShape": "BALANCED"}}), "allows-uneven-zones"),
     ] {
         let rig = Rig::zonal(replace());
         let group = with(rig.group(ZONAL).clone(), fields.clone());
@@ -44,8 +45,12 @@ fn an_autoscaler_blocks_unless_it_is_off_and_its_group_stays() {
 }
 
 #[test]
-fn a_group_of_gke_may_be_rolled_but_not_deleted() {
-    for (pool, expected) in [(replace(), "gke-managed"), (json!({"absent": true}), "gke-owned!")] {
+fn a_group_of_gke_may_be_rolled_but_not_updated_or_deleted() {
+    for (pool, expected) in [
+        (replace(), "gke-managed"),
+        (to_v2("replace"), "gke-managed needs-update gke-owned!"),
+        (json!({"absent": true}), "gke-managed gke-owned!"),
+    ] {
         let rig = Rig::new(json!({"zones": ["us-east1-b"], "prefix": "gke-"}), pool);
         rig.cloud().add("us-east1-b/gke-prod-web-1a2b-grp", vec![]);
         assert_eq!(codes(&rig), expected);
@@ -100,4 +105,58 @@ fn only_an_error_of_configuration_rejects_a_launch() {
         rig.cloud().resources.push(("/listErrors", json!({})));
         assert_eq!(codes(&rig), expected, "{code}");
     }
+}
+
+#[test]
+fn the_template_of_a_gke_group_is_neither_set_nor_offered_for_a_rollback() {
+    let (rig, id) =
+        (Rig::new(json!({"zones": ["us-east1-b"], "prefix": "gke-"}), to_v2("replace")), "us-east1-b/gke-a-grp");
+    rig.cloud().add(id, vec![vm("a")]);
+    assert_eq!(
+        rig.error_without_writes(|gcp: &Gcp, pool: &Pool, op: &Operation| gcp.update_group(pool, id, op)),
+        ErrorKind::Failed
+    );
+    assert_eq!(rig.host.call(|gcp| gcp.template_of(rig.host.pool(), id, Some("a:1"))), Ok(None));
+}
+
+#[test]
+fn a_group_of_kops_is_not_deleted() {
+    let rig = Rig::zonal(json!({"absent": true}));
+    rig.cloud().resources.push(("/v1", json!({"properties": {"labels": {"k8s-io-instance-group": "nodes"}}})));
+    assert_eq!(codes(&rig), "kops-owned!");
+}
+
+#[test]
+fn a_swap_does_not_merge_groups_of_different_zones() {
+    let rig = Rig::new(json!({"zones": ["us-east1-b", "us-east1-c"], "groups": ["workers"]}), to_v2("swap"));
+    rig.cloud().add("us-east1-c/workers", vec![]);
+    assert_eq!(codes(&rig), "needs-update needs-update unlike-groups!");
+}
+
+#[test]
+fn a_repair_that_fails_is_neither_a_failed_launch_nor_one_to_withdraw() {
+    let rig = Rig::zonal(replace());
+    rig.cloud().add(ZONAL, vec![vm("a"), with(unlaunched("spot"), json!({"currentAction": "RECREATING"}))]);
+    assert_eq!(codes(&rig), "");
+    assert_eq!(rig.error_without_writes(resize(2, 1)), ErrorKind::Conflict);
+}
+
+#[test]
+fn listings_are_spaced_to_a_third_of_1500_requests_a_minute() {
+    let rig = Rig::zonal(replace());
+    let interval = rig.listed().findings.into_iter().find_map(|finding| finding.duration).unwrap();
+    assert!(rig.host.take_requests().len() as f64 * 60.0 / interval.as_secs_f64() < 1500.0 / 3.0);
+}
+
+#[test]
+fn a_regional_member_without_a_zone_is_deleted_by_a_url_for_each_zone() {
+    let rig = Rig::regional(replace());
+    let zones = ["us-east1-b", "us-east1-c"].map(|zone| json!({"zone": format!("{LINK}/zones/{zone}")}));
+    rig.cloud().add(REGIONAL, vec![json!({"name": "new", "currentAction": "CREATING"})])["distributionPolicy"] =
+        json!({"zones": zones});
+    rig.run(|gcp: &Gcp, pool: &Pool, op: &Operation| gcp.resize(pool, REGIONAL, 1, 0, op)).unwrap();
+    assert_eq!(
+        rig.only_write().body["instances"],
+        json!(["zones/us-east1-b/instances/new", "zones/us-east1-c/instances/new"])
+    );
 }

@@ -128,3 +128,18 @@ fn a_stamped_group_is_this_clusters_only_by_its_id_or_its_name_in_the_config() {
         assert_eq!(rig.cloud().writes.is_empty(), is_ours, "{choice}");
     }
 }
+
+#[test]
+fn a_percentage_in_the_update_policy_is_copied_as_a_number_that_an_empty_group_can_have() {
+    let rig = Rig::regional(to_v2("swap"));
+    let zones = ["b", "c", "d"].map(|zone| json!({"zone": format!("{LINK}/zones/us-east1-{zone}")}));
+    rig.group(REGIONAL)["distributionPolicy"] = json!({"zones": zones});
+    rig.group(REGIONAL)["updatePolicy"] =
+        json!({"maxSurge": {"percent": 10, "calculated": 2}, "maxUnavailable": {"percent": 0, "calculated": 0}});
+    rig.run(|gcp: &Gcp, pool: &Pool, op: &Operation| gcp.create_group(pool, Some(REGIONAL), &Memo::default(), op))
+        .unwrap();
+    assert_eq!(
+        rig.only_write().body["updatePolicy"],
+        json!({"maxSurge": {"fixed": 3}, "maxUnavailable": {"fixed": 0}})
+    );
+}

@@ -61,7 +61,7 @@ fn uneven_zones_keep_redistribution_off_with_a_warning() {
     let zones = ["us-east1-b", "us-east1-c"].map(|zone| json!({"zone": format!("{LINK}/zones/{zone}")}));
     rig.group(REGIONAL)["distributionPolicy"] = json!({"zones": zones});
     release(&rig, &op.memo);
-    assert!(rig.cloud().writes.is_empty());
+    assert_eq!(rig.only_write().body, json!({"fingerprint": "f1"}));
     assert!(rig.host.logs()[0].1.contains("--region=us-east1 --instance-redistribution-type=proactive"));
 }
 
@@ -92,4 +92,33 @@ fn a_repeated_release_changes_nothing() {
     rig.group(REGIONAL)["updatePolicy"] = json!({"instanceRedistributionType": "PROACTIVE"});
     release(&rig, &op.memo);
     assert_eq!(rig.only_write().body, json!({"fingerprint": "f1"}));
+}
+
+#[test]
+fn autohealing_is_off_until_the_release_and_on_in_a_copy() {
+    let (rig, mut op) = (Rig::regional(to_v2("swap")), operation());
+    let policy = |action| json!({"onFailedHealthCheck": action});
+    rig.group(REGIONAL)["updatePolicy"] = json!({"instanceRedistributionType": "NONE"});
+    rig.group(REGIONAL)["autoHealingPolicies"] = json!([{"healthCheck": "ssh"}]);
+    rig.finish(&mut op, hold).unwrap();
+    assert_eq!(rig.only_write().body, json!({"fingerprint": "f1", "instanceLifecyclePolicy": policy("DO_NOTHING")}));
+    rig.group(REGIONAL)["instanceLifecyclePolicy"] = policy("DO_NOTHING");
+    assert!(rig.findings().iter().all(|finding| finding.code != "needs-hold"));
+
+    rig.run(|gcp: &Gcp, pool: &Pool, it: &Operation| gcp.create_group(pool, Some(REGIONAL), &op.memo, it)).unwrap();
+    assert_eq!(rig.only_write().body["instanceLifecyclePolicy"], policy("DEFAULT_ACTION"));
+    release(&rig, &op.memo);
+    assert_eq!(
+        rig.only_write().body,
+        json!({"fingerprint": "f1", "instanceLifecyclePolicy": policy("DEFAULT_ACTION")})
+    );
+}
+
+#[test]
+fn a_memo_of_release_0_1_turns_redistribution_on() {
+    let (rig, mut op) = held(replace());
+    let memo = json!({"of": op.id, "failures": 0, "stage": "unsent"});
+    rig.step(&mut op, |_: &Gcp, _: &Pool, _: &Operation| Progress::remember(&memo, "")).unwrap();
+    release(&rig, &op.memo);
+    assert_eq!(rig.only_write().body, patch("PROACTIVE"));
 }

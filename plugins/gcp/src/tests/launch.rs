@@ -195,14 +195,10 @@ fn a_refused_request_never_blames_the_target() {
 
 #[test]
 fn a_group_whose_vms_cannot_be_named_is_left_to_resize() {
-    for (field, value) in [
-        ("targetSizePolicy", json!({"mode": "BULK"})),
-        ("baseInstanceName", json!("web-###")),
-        ("baseInstanceName", json!("w".repeat(55))),
-    ] {
+    for (field, value) in [("baseInstanceName", json!("web-###")), ("baseInstanceName", json!("w".repeat(55)))] {
         let mut launching = Launching { rig: Rig::zonal(replace()), op: operation() };
         launching.rig.group(ZONAL)[field] = value;
-        assert_eq!(launching.rig.listed().can, [Ability::Resize]);
+        assert_eq!(launching.rig.listed().can, [Ability::Resize, Ability::Holds]);
         assert_eq!(launching.done(Gcp::launch).shortfall.unwrap().kind, ErrorKind::Unsupported);
     }
 }

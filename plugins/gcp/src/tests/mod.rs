@@ -1,6 +1,7 @@
 //! Tests of the plugin against a scripted project. The lab's fake, which models Compute Engine's behaviour, covers the
 //! rest.
 
+mod balancers;
 mod cloud;
 mod config;
 mod findings;
@@ -8,6 +9,7 @@ mod groups;
 mod hold;
 mod launch;
 mod listing;
+mod overrides;
 mod size;
 mod write;
 
@@ -75,10 +77,11 @@ impl Rig {
         self.list().unwrap().remove(0)
     }
 
-    /// Returns the findings of both the listing and the preflight.
+    /// Returns the findings of both the listing and the preflight, without the poll interval that every listing has.
     fn findings(&self) -> Vec<Finding> {
         let preflight = self.host.call(|gcp| gcp.preflight(self.host.pool())).unwrap();
-        self.list().unwrap().into_iter().flat_map(|group| group.findings).chain(preflight).collect()
+        let listed = self.list().unwrap().into_iter().flat_map(|group| group.findings);
+        listed.filter(|finding| finding.code != "poll-interval").chain(preflight).collect()
     }
 
     fn step(&self, op: &mut Operation, call: impl Call) -> Result<Progress> {
