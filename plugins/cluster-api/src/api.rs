@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::objects::{Cluster, Kind, Machine, Scalable, key};
+use crate::objects::{Cluster, Kind, Machine, Metadata, Object, Scalable, key};
 
 pub const API_VERSION: &str = "cluster.x-k8s.io/v1beta2";
 
@@ -66,22 +66,49 @@ impl Api<'_> {
     }
 
     pub fn list<T: DeserializeOwned>(self, plural: &str) -> Result<Vec<T>> {
-        self.client().list(&self.path(plural), &self.selector())
+        self.list_where(plural, [])
+    }
+
+    /// Lists the Cluster's objects that also meet these terms of a label selector.
+    pub fn list_where<T: DeserializeOwned>(
+        self,
+        plural: &str,
+        terms: impl IntoIterator<Item = String>,
+    ) -> Result<Vec<T>> {
+        let terms: Vec<_> = std::iter::once(self.selector()).chain(terms).collect();
+        self.client().list(&self.path(plural), &terms.join(","))
+    }
+
+    pub fn list_of_all_clusters<T: DeserializeOwned>(self, plural: &str) -> Result<Vec<T>> {
+        self.client().list(&self.path(plural), "")
     }
 
     /// Lists the objects of an infrastructure or bootstrap provider's kind.
     pub fn list_provider_objects<T: DeserializeOwned>(self, group: &str, kind: &str) -> Result<Vec<T>> {
+        let missing =
+            || Error::other(format!("`{}` does not serve {kind} in {group}: install its provider", self.endpoint));
+        self.client().list(&self.collection_of(group, kind)?.ok_or_else(missing)?, &self.selector())
+    }
+
+    /// Returns the path of a kind's objects in the namespace, if the kind is served.
+    pub fn collection_of(self, group: &str, kind: &str) -> Result<Option<String>> {
+        let served: ApiGroup = match http::get(self.endpoint, path!("/apis/{}", group)).send() {
+            Err(error) if error.kind == ErrorKind::NotFound => return Ok(None),
+            response => response?.json()?,
+        };
         // Search every version of the API group, because providers share the group and each serves its own versions.
-        let served: ApiGroup = http::get(self.endpoint, path!("/apis/{}", group)).send()?.json()?;
         for ApiVersion { version } in served.versions {
             let base = path!("/apis/{}/{}", group, version);
             let ApiResources { resources } = http::get(self.endpoint, &base).send()?.json()?;
             if let Some(resource) = resources.iter().find(|it| it.kind == kind && !it.name.contains('/')) {
-                let path = base + &path!("/namespaces/{}/{}", self.namespace, resource.name);
-                return self.client().list(&path, &self.selector());
+                return Ok(Some(base + &path!("/namespaces/{}/{}", self.namespace, resource.name)));
             }
         }
-        Err(Error::other(format!("`{}` does not serve {kind} in {group}: install its provider", self.endpoint)))
+        Ok(None)
+    }
+
+    pub fn metadata_at(self, path: &str) -> Result<Option<Metadata>> {
+        Ok(self.client().get_metadata::<Object>(path)?.map(|object| object.metadata))
     }
 
     /// Returns the object as raw JSON with all its fields, whichever Cluster it belongs to.
@@ -117,6 +144,14 @@ impl Api<'_> {
 
     fn selector(self) -> String {
         format!("{}={}", key::CLUSTER_NAME, self.cluster)
+    }
+}
+
+/// Sets a denial apart from other errors, for a read that a rollout can do without.
+pub fn unless_denied<T>(result: Result<T>) -> Result<Result<T>> {
+    match result {
+        Err(error) if error.kind != ErrorKind::Denied => Err(error),
+        result => Ok(result),
     }
 }
 

@@ -8,12 +8,13 @@ use serde::Deserialize;
 
 use crate::api::Api;
 use crate::objects::{Kind, Scalable};
-use crate::ownership;
+use crate::target::Target;
 use crate::tree::Tree;
+use crate::{drain_rules, ownership, preflight, references, skew};
 
 /// MachineDeployments or MachineSets of one Cluster, chosen by name or by labels.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClusterApi {
     /// The management cluster: an entry of `spec.endpoints`. By default, the cluster being rolled.
     endpoint: Option<String>,
@@ -32,6 +33,9 @@ pub struct ClusterApi {
     labels: Selector,
     /// For the strategy `in-place`: how a node is updated.
     pub update: Option<Method>,
+    /// Rolls Machines that have pre-drain hooks, although those run only after noderoll's drain.
+    #[serde(default)]
+    pub ignore_pre_drain_hooks: bool,
 }
 
 impl ClusterApi {
@@ -56,7 +60,7 @@ impl ClusterApi {
         Ok(())
     }
 
-    pub fn grants(&self, settings: &PoolSettings) -> Needs {
+    pub fn grants(&self, settings: &PoolSettings, target: Option<&Target>) -> Needs {
         let api = self.api();
         let [groups, sets, machines] =
             [self.kind.plural(), Kind::MachineSet.plural(), "machines"].map(|it| api.path(it));
@@ -64,6 +68,8 @@ impl ClusterApi {
         let mut needs = Needs::new()
             .read(api.endpoint, [format!("GET {}", api.cluster_path())])
             .read(api.endpoint, lists)
+            .read(api.endpoint, [drain_rules::rule(api), skew::rule(api)])
+            .read(api.endpoint, target.iter().flat_map(|target| references::rules(api, target)))
             .write(api.endpoint, [format!("PATCH {groups}/*"), format!("PATCH {sets}/*")]);
         if self.kind == Kind::MachineSet && settings.strategy != Strategy::InPlace {
             let clones = format!("GET /apis/*/*/namespaces/{}/*", self.namespace);
@@ -73,8 +79,8 @@ impl ClusterApi {
             needs = needs.write(api.endpoint, [format!("DELETE {machines}/*")]);
         }
         if settings.strategy == Strategy::Swap {
-            needs =
-                needs.read(api.endpoint, [format!("GET {groups}/*")]).write(api.endpoint, [format!("POST {groups}")]);
+            let reads = [format!("GET {groups}/*"), format!("GET {}", api.path(preflight::HEALTH_CHECKS))];
+            needs = needs.read(api.endpoint, reads).write(api.endpoint, [format!("POST {groups}")]);
         }
         if deletes_groups(settings) {
             needs = needs.write(api.endpoint, [format!("DELETE {groups}/*")]);

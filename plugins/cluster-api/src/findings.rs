@@ -1,27 +1,22 @@
-//! Findings about a group that the user should know before or during a rollout.
-
-use std::collections::BTreeSet;
+//! The findings that come with each listing of a group.
 
 use jiff::SignedDuration;
 use noderoll_sdk::kube::Condition;
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::{Finding, Pool, Strategy};
+use noderoll_sdk::provider::{Finding, Pool};
 
-use crate::config::deletes_groups;
 use crate::objects::{Kind, Scalable, key};
 use crate::provisioning::{self, condition_message};
-use crate::settings::Changes;
+use crate::topology;
 use crate::tree::Tree;
 
-const TOPOLOGY_OWNED: &str = "topology.cluster.x-k8s.io/owned";
-const TOPOLOGY_NAME: &str = "topology.cluster.x-k8s.io/deployment-name";
 const NO_TEMPLATE: &str = "not exist";
 const TEMPLATE_REMEDY: &str = "create that template, or correct its name";
 
 pub fn of_group(pool: &Pool, tree: &Tree) -> Result<Vec<Finding>> {
     let mut findings = pauses(tree);
     findings.extend(rolling_update(&tree.root));
-    findings.extend(cluster_class(pool, tree)?);
+    findings.extend(topology::findings(pool, tree)?);
     findings.extend(unready(&tree.root));
     findings.extend(
         tree.with_current_template()
@@ -43,10 +38,6 @@ pub fn refuse_if_blocked(pool: &Pool, tree: &Tree) -> Result<()> {
     }
 }
 
-pub fn preflight(pool: &Pool, trees: &[Tree]) -> Vec<Finding> {
-    trees.iter().filter_map(unfinished).chain(unsynced_labels(pool)).chain(merged_zones(pool, trees)).collect()
-}
-
 fn pauses(tree: &Tree) -> Vec<Finding> {
     let paused = |what: &str, remedy: &str| Finding::blocker("paused", format!("{what} is paused")).remedy(remedy);
     let annotated = tree.scalables().filter(|it| it.has_foreign_pause());
@@ -66,30 +57,6 @@ fn rolling_update(root: &Scalable) -> Option<Finding> {
         Finding::blocker("rolling-update", format!("{root} replaces its Machines by itself, under RollingUpdate"))
             .remedy("set its spec.rollout.strategy to {type: OnDelete}")
     })
-}
-
-/// Reports a group that a ClusterClass manages. The finding blocks if the rollout would change something that the
-/// topology controller reverts.
-fn cluster_class(pool: &Pool, tree: &Tree) -> Result<Option<Finding>> {
-    let (root, labels) = (&tree.root, &tree.root.metadata.labels);
-    if !labels.contains_key(TOPOLOGY_OWNED) {
-        return Ok(None);
-    }
-    let workers = &tree.cluster.spec.topology.workers.machine_deployments;
-    let is_sized = workers.iter().any(|it| labels.get(TOPOLOGY_NAME) == Some(&it.name) && it.replicas.is_some());
-    let blocker = |what, remedy| {
-        Finding::blocker("cluster-class", format!("{root} belongs to a ClusterClass, which {what}")).remedy(remedy)
-    };
-    Ok(Some(if deletes_groups(&pool.settings) {
-        blocker("would create it again", "use the strategy `replace`, or take it out of the Cluster's topology")
-    } else if !Changes::for_group(pool, root)?.patch["spec"].is_null() {
-        blocker("would undo changes to its template", "make them in the Cluster's topology, and not in the pool")
-    } else if is_sized {
-        blocker("would undo a surge by deleting Machines", "remove its `replicas` from the Cluster's topology")
-    } else {
-        Finding::warning("cluster-class", format!("{root} belongs to a ClusterClass"))
-            .remedy("do not change the Cluster's topology during the rollout")
-    }))
 }
 
 fn unready(root: &Scalable) -> Option<Finding> {
@@ -134,45 +101,4 @@ pub fn refuse_without_template(root: &Scalable) -> Result<()> {
         Some((_, said)) => Err(Error::failed(format!("{said}: {TEMPLATE_REMEDY}"))),
         None => Ok(()),
     }
-}
-
-fn unfinished(tree: &Tree) -> Option<Finding> {
-    tree.root.our_pause().map(|_| {
-        Finding::warning("unfinished-change", format!("noderoll has paused {} to lower its size", tree.root)).remedy(
-            format!(
-                "`apply` or `abort` finishes that; if the rollout's record is lost, remove the annotation {}",
-                key::PAUSED
-            ),
-        )
-    })
-}
-
-fn unsynced_labels(pool: &Pool) -> Option<Finding> {
-    let keys: Vec<_> =
-        pool.settings.node_labels.keys().map(String::as_str).filter(|key| !is_synced_to_nodes(key)).collect();
-    (!keys.is_empty()).then(|| {
-        let message = format!("a node that joins between rollouts may lack the labels {}", keys.join(", "));
-        Finding::warning("unsynced-labels", message)
-            .remedy("use keys under node.cluster.x-k8s.io, or give Cluster API --additional-sync-machine-labels")
-    })
-}
-
-/// Whether Cluster API copies a Machine's label to its Node without being told to.
-fn is_synced_to_nodes(key: &str) -> bool {
-    let synced = ["node-restriction.kubernetes.io", "node.cluster.x-k8s.io"];
-    key.starts_with("node-role.kubernetes.io/") || synced.iter().any(|domain| is_in_domain(key, domain))
-}
-
-/// Whether the prefix of a label's or annotation's key is this domain, or one below it.
-pub fn is_in_domain(key: &str, domain: &str) -> bool {
-    let rest = key.split_once('/').and_then(|(prefix, _)| prefix.strip_suffix(domain));
-    rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-}
-
-fn merged_zones(pool: &Pool, trees: &[Tree]) -> Option<Finding> {
-    let domains: BTreeSet<_> = trees.iter().map(|tree| &tree.root.immutable_spec().failure_domain).collect();
-    (pool.settings.strategy == Strategy::Swap && !pool.settings.absent && domains.len() > 1).then(|| {
-        Finding::blocker("several-failure-domains", "`swap` would merge groups of several failure domains into one")
-            .remedy("give each failure domain a pool of its own")
-    })
 }

@@ -7,9 +7,10 @@ use serde_json::{Map, Value, json};
 
 use crate::api::{API_VERSION, after_write, short_wait};
 use crate::config::ClusterApi;
-use crate::findings::{is_in_domain, refuse_if_blocked};
+use crate::findings::refuse_if_blocked;
 use crate::in_place::NodeInventory;
 use crate::objects::{Kind, Metadata, Scalable, key};
+use crate::preflight::is_in_domain;
 use crate::settings::Changes;
 use crate::target::Target;
 use crate::tree::Tree;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use noderoll_in_place::{Method, Node, UpdateStatus, Updater};
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::{Pool, PoolSettings, Strategy};
+use noderoll_sdk::provider::{Finding, Pool, PoolSettings, Strategy};
 
 use crate::config::ClusterApi;
 use crate::objects::{Kind, Machine, key};
@@ -79,6 +79,12 @@ impl<'a> NodeInventory<'a> {
                 blocked: Some("it has no Node to update".into()),
             }),
         }
+    }
+
+    pub fn preflight(&self, trees: &[Tree]) -> Result<Vec<Finding>> {
+        let mut references = trees.iter().flat_map(Tree::active_machines).filter_map(|it| it.status.node_ref.as_ref());
+        let Some(node) = references.find_map(|node| self.nodes.get(&node.name)) else { return Ok(Vec::new()) };
+        Updater::new(self.method, &self.goal, self.pool)?.preflight(node)
     }
 
     /// Updates the set's target and current revision annotations. A set with no Machines reaches the target at once.

@@ -2,6 +2,7 @@
 
 mod api;
 mod config;
+mod drain_rules;
 mod earlier;
 mod findings;
 mod groups;
@@ -11,10 +12,15 @@ mod objects;
 mod origin;
 mod ownership;
 mod pause;
+mod preflight;
 mod provisioning;
+mod references;
+mod selector;
 mod settings;
 mod size;
+mod skew;
 mod target;
+mod topology;
 mod tree;
 
 use noderoll_sdk::prelude::*;
@@ -25,17 +31,26 @@ use serde_json::{Value, json};
 use crate::config::ClusterApi;
 use crate::target::Target;
 
-export!(ClusterApi: Provider);
+export!(ClusterApi: Provider, Policy);
 
 impl Plugin for ClusterApi {
     fn needs(&self, usage: &Usage) -> Result<Needs> {
         self.check()?;
+        if usage.role == Role::Policy {
+            return Ok(drain_rules::needs(self.api()));
+        }
         let target = usage.target::<Target>()?.map(|target| target.pinned(&usage.settings)).transpose()?;
-        in_place::needs(self, &usage.settings, target.as_ref(), self.grants(&usage.settings))
+        in_place::needs(self, &usage.settings, target.as_ref(), self.grants(&usage.settings, target.as_ref()))
     }
 
     fn target_schema() -> Option<Schema> {
         Some(schemars::schema_for!(Target))
+    }
+}
+
+impl Policy for ClusterApi {
+    fn rule(&self, context: &Context) -> Result<Vec<Ruling>> {
+        drain_rules::rulings(self.api(), context)
     }
 }
 
@@ -45,7 +60,7 @@ impl Provider for ClusterApi {
     }
 
     fn preflight(&self, pool: &Pool) -> Result<Vec<Finding>> {
-        Ok(findings::preflight(pool, &self.trees(pool)?))
+        preflight::check(self, pool)
     }
 
     fn resolve(&self, pool: &Pool) -> Result<Resolution> {

@@ -1,16 +1,21 @@
 //! Converting MachineDeployments, MachineSets and Machines to the groups and instances that the host expects.
 
+use std::time::Duration;
+
 use noderoll_in_place::UpdateStatus;
 use noderoll_sdk::prelude::*;
 use noderoll_sdk::provider::{Ability, Bounds, Finding, Group, Instance, NodeRef, Pool, PoolSettings, State, Strategy};
 
 use crate::config::{ClusterApi, deletes_groups, removes_machines};
 use crate::in_place::NodeInventory;
-use crate::objects::{Machine, key};
+use crate::objects::{Kind, Machine, key};
 use crate::origin::Origins;
 use crate::target::{ImmutableSpec, Target};
 use crate::tree::Tree;
-use crate::{findings, groups, ownership, provisioning, settings};
+use crate::{findings, groups, ownership, provisioning, settings, topology};
+
+/// Each poll and listing is five requests to a management cluster that other clusters share.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn describe(config: &ClusterApi, pool: &Pool, trees: &[Tree]) -> Result<Vec<Group>> {
     let is_in_place = pool.settings.strategy == Strategy::InPlace;
@@ -32,19 +37,23 @@ struct Describer<'a> {
 
 impl Describer<'_> {
     fn group(&self, tree: &Tree) -> Result<Group> {
-        let (root, wanted) = (&tree.root, self.target.applied_to(tree.root.immutable_spec()));
+        let (root, mut wanted) = (&tree.root, self.target.applied_to(tree.root.immutable_spec()));
+        wanted.version = topology::coming_version(tree).cloned().or(wanted.version);
         let mut findings = findings::of_group(self.pool, tree)?;
         let update = groups::pending_update(self.pool, tree, self.inventory.as_ref())?;
         findings.extend(update.map(|what| Finding::needs_update(format!("{root}: {what}"))));
         let stamp = ownership::stamp(self.pool, &root.metadata).cloned();
         // Only the groups of the config's Cluster are read, so even one that release 0.1 stamped is this cluster's.
         findings.extend(stamp.is_some().then(Finding::this_cluster));
+        let is_autoscaled = settings::autoscaling(root).is_some() && root.kind == Kind::MachineDeployment;
+        findings.extend(is_autoscaled.then(Finding::scales_in_old_first));
+        findings.push(Finding::poll_interval(POLL_INTERVAL));
         Ok(Group {
             id: root.metadata.name.clone(),
             size: tree.size(),
             bounds: Bounds::default(),
             autoscaling: settings::autoscaling(root),
-            template: root.immutable_spec().to_string(),
+            template: topology::template(tree).unwrap_or_else(|| root.immutable_spec().to_string()),
             stamp,
             can: abilities(&self.pool.settings),
             instances: tree.machines.iter().map(|it| self.instance(tree, it, &wanted)).collect::<Result<_>>()?,
@@ -74,7 +83,7 @@ fn state(tree: &Tree, machine: &Machine, is_updating: bool) -> State {
         tree.machine_being_removed().is_some_and(|to_remove| to_remove.metadata.uid == machine.metadata.uid);
     if is_being_removed || machine.metadata.is_terminating() {
         State::Leaving
-    } else if provisioning::failure(machine).is_some() || machine.status.phase == "Failed" {
+    } else if provisioning::has_failed_for_good(machine) {
         State::Failed
     } else if is_updating || machine.status.phase == "Updating" {
         State::Updating

@@ -6,8 +6,11 @@ use std::fmt;
 use jiff::Timestamp;
 use noderoll_sdk::kube::{Condition, Owner};
 use schemars::JsonSchema;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use crate::selector::LabelSelector;
 use crate::target::ImmutableSpec;
 
 /// The keys of labels and annotations.
@@ -75,6 +78,29 @@ pub struct Metadata {
     pub owner_references: Vec<Owner>,
     pub creation_timestamp: Timestamp,
     pub deletion_timestamp: Option<Timestamp>,
+    pub managed_fields: Vec<FieldManager>,
+}
+
+/// An entry of `managedFields`, cut down to whether its manager sets `spec.replicas`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct FieldManager {
+    pub manager: String,
+    #[serde(rename = "fieldsV1")]
+    pub fields: ManagedFields,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ManagedFields {
+    #[serde(rename = "f:spec")]
+    pub spec: BTreeMap<String, IgnoredAny>,
+}
+
+/// An object of any kind.
+#[derive(Deserialize)]
+pub struct Object {
+    pub metadata: Metadata,
 }
 
 impl Metadata {
@@ -116,6 +142,8 @@ impl fmt::Display for Scalable {
 #[derive(Clone, Deserialize)]
 pub struct ScalableSpec {
     pub replicas: u32,
+    #[serde(default)]
+    pub selector: LabelSelector,
     pub template: Template,
     #[serde(default)]
     pub paused: bool,
@@ -244,8 +272,11 @@ pub struct ClusterSpec {
 }
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Topology {
+    pub version: Option<String>,
+    pub class_ref: Value,
+    pub variables: Value,
     pub workers: Workers,
 }
 
@@ -259,4 +290,9 @@ pub struct Workers {
 pub struct WorkerTopology {
     pub name: String,
     pub replicas: Option<u32>,
+    #[serde(default)]
+    pub metadata: Metadata,
+    /// The entry's other settings, such as its class and variables.
+    #[serde(flatten)]
+    pub settings: BTreeMap<String, Value>,
 }

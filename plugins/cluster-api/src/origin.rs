@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use noderoll_sdk::prelude::*;
-use serde::Deserialize;
 
 use crate::api::Api;
 use crate::earlier::{EarlierMachines, OriginalSpec};
-use crate::objects::{Kind, Machine, Metadata};
+use crate::objects::{Kind, Machine, Metadata, Object};
+use crate::skew;
 use crate::target::{Bootstrap, ImmutableSpec, Reference, Target};
 use crate::tree::Tree;
 
@@ -27,11 +27,6 @@ pub struct Origins {
     earlier: BTreeMap<String, EarlierMachines>,
 }
 
-#[derive(Deserialize)]
-struct Object {
-    metadata: Metadata,
-}
-
 pub fn target_of(api: Api<'_>, tree: &Tree, instance: Option<&str>) -> Result<Option<Target>> {
     let own = tree.root.immutable_spec();
     let gone = |id| Error::not_found(format!("{} has no Machine {id}", tree.root));
@@ -39,6 +34,12 @@ pub fn target_of(api: Api<'_>, tree: &Tree, instance: Option<&str>) -> Result<Op
         Some(machine) => Origins::read(api, std::slice::from_ref(tree))?.of(tree, machine, own),
         None => Some(own.clone()),
     };
+    // Cluster API would make no Machine from a target that kubeadm cannot join with.
+    if let Some(spec) = &immutable_spec
+        && skew::obstacle(api, tree, spec)?.is_some()
+    {
+        return Ok(None);
+    }
     Ok(immutable_spec.map(|ImmutableSpec { version, bootstrap, infrastructure_ref, .. }| Target {
         version,
         bootstrap: Some(bootstrap),

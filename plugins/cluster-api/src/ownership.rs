@@ -17,7 +17,7 @@ pub fn new_name(pool: &Pool) -> Result<String> {
     Ok(format!("{prefix}-{revision}-{:08x}", fnv1a(&pool.settings.cluster_id)))
 }
 
-fn fnv1a(text: &str) -> u32 {
+pub fn fnv1a(text: &str) -> u32 {
     text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 

@@ -21,8 +21,15 @@ const CAPACITY_WORDS: [&str; 11] = [
     "subnetisfull",
     "unavailable",
 ];
-const CONFIGURATION_WORDS: [&str; 5] =
-    ["imagenotfound", "invalidami", "invalidconfiguration", "invalidparameter", "invalidvalueforfield"];
+/// The errors that no retry mends. An invalid parameter is not among them: a new IAM profile is one for a while.
+const CONFIGURATION_WORDS: [&str; 3] = ["imagenotfound", "invalidami", "invalidconfiguration"];
+
+/// Whether the Machine's provider has given up. It retries after a failure that shows only in a condition.
+pub fn has_failed_for_good(machine: &Machine) -> bool {
+    let TerminalFailure { failure_reason, failure_message } = &machine.status.deprecated.v1beta1;
+    let is_terminal = !failure_reason.is_empty() || !failure_message.is_empty();
+    machine.status.phase == "Failed" || (is_terminal && machine.status.node_ref.is_none())
+}
 
 /// Reports why a Machine that has no Node has failed, if it has.
 pub fn failure(machine: &Machine) -> Option<Finding> {
@@ -43,7 +50,7 @@ pub fn failure(machine: &Machine) -> Option<Finding> {
     let at = condition.and_then(|it| it.last_transition_time).unwrap_or(machine.metadata.creation_timestamp);
     let at = at.checked_add(jiff::SignedDuration::from_secs(1)).unwrap_or(at);
     let report = if is_rejected { Finding::launch_rejected } else { Finding::launch_failed };
-    Some(report(at, format!("Machine {}: {message}", machine.metadata.name)))
+    Some(report(at, format!("Machine {}: {message}", machine.metadata.name)).about(&machine.id()))
 }
 
 /// Returns the condition in which an infrastructure or bootstrap provider reports that it could not create the Machine.

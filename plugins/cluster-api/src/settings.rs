@@ -34,7 +34,8 @@ impl Changes {
 
     pub fn for_group(pool: &Pool, group: &Scalable) -> Result<Self> {
         let mut changes = Self::of_template(pool, group)?;
-        if pool.target::<Target>()?.is_some() {
+        // Cluster API deletes a machine with its pods at this timeout, in every later drain too.
+        if pool.target::<Target>()?.is_some() && pool.settings.drain_on_timeout == "force" {
             changes.set_drain_timeout(group, pool.settings.drain_timeout_seconds);
         }
         changes.set_labels_and_taints(group, &pool.settings);
@@ -99,8 +100,12 @@ impl Changes {
 
     fn set_autoscaling(&mut self, group: &Scalable, size: Bounds) {
         let Some(max) = size.max else { return };
-        let (min, max) = if size.min == max { (0, 0) } else { (size.min, max) };
-        for (key, end, wanted) in [(key::AUTOSCALER_MIN, "minimum", min), (key::AUTOSCALER_MAX, "maximum", max)] {
+        // A fixed size needs a range only to replace another.
+        if size.min == max && [key::AUTOSCALER_MIN, key::AUTOSCALER_MAX].iter().all(|it| group.annotation(it).is_none())
+        {
+            return;
+        }
+        for (key, end, wanted) in [(key::AUTOSCALER_MIN, "minimum", size.min), (key::AUTOSCALER_MAX, "maximum", max)] {
             let wanted = wanted.to_string();
             if group.annotation(key) != Some(&wanted) {
                 self.annotate(key, Some(&wanted), format!("its autoscaling {end} is to be {wanted}"));
@@ -109,10 +114,10 @@ impl Changes {
     }
 }
 
-/// Returns the group's cluster autoscaler range, if it has one. A maximum of 0 turns the autoscaler off.
+/// Returns the group's cluster autoscaler range, if it has one that leaves the autoscaler a choice.
 pub fn autoscaling(group: &Scalable) -> Option<Bounds> {
     let [min, max] = [key::AUTOSCALER_MIN, key::AUTOSCALER_MAX].map(|key| group.annotation(key)?.parse::<u32>().ok());
-    Some(Bounds::new(min?, max.filter(|&max| max > 0)?))
+    Some(Bounds::new(min?, max.filter(|&max| Some(max) > min)?))
 }
 
 /// Merges the wanted entries into the existing ones, and returns the result with the keys that noderoll now manages. An

@@ -32,7 +32,7 @@ impl Tree {
         let mut roots = read_roots()?;
         for _ in 0..MAX_READ_ATTEMPTS {
             let sets = if kind == Kind::MachineSet { Vec::new() } else { api.list(Kind::MachineSet.plural())? };
-            let machines = api.list("machines")?;
+            let machines = api.list_where("machines", shared_labels(&roots))?;
             // Read the groups again, and retry if any has changed. A size from before a removal would not match
             // Machines from after it.
             let again = read_roots()?;
@@ -101,6 +101,15 @@ impl Tree {
         let is_shrinking = matches!(self.root.our_pause(), Some(PauseReason::Remove { .. }));
         replicas.checked_sub(1).filter(|&lowered| is_shrinking && self.fits_in(lowered)).unwrap_or(replicas)
     }
+}
+
+/// Returns the terms that all the groups' selectors have, which spare a listing the Cluster's other Machines.
+fn shared_labels(roots: &[Scalable]) -> impl Iterator<Item = String> {
+    let labels = roots.first().into_iter().flat_map(|root| &root.spec.selector.match_labels);
+    let is_shared = |(key, value): &(&String, &String)| {
+        roots.iter().all(|it| it.spec.selector.match_labels.get(*key) == Some(value))
+    };
+    labels.filter(is_shared).filter(|(key, _)| *key != key::CLUSTER_NAME).map(|(key, value)| format!("{key}={value}"))
 }
 
 fn is_group(object: &Scalable) -> bool {

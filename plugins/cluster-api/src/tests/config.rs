@@ -76,7 +76,9 @@ fn a_replace_may_write_only_to_the_management_cluster_and_delete_only_machines()
     let config = json!({"endpoint": "management", "namespace": "fleet", "cluster": "prod", "groups": ["workers"]});
     let needs = FakeHost::<ClusterApi>::for_pool(config, json!({})).unwrap().needs();
     let rule = |method, path| format!("{method} /apis/cluster.x-k8s.io/v1beta2/namespaces/fleet/{path}");
-    let read = ["clusters/prod", DEPLOYMENTS, SETS, MACHINES].map(|path| rule("GET", path));
+    let mut read =
+        ["clusters/prod", DEPLOYMENTS, SETS, MACHINES, "machinedrainrules"].map(|it| rule("GET", it)).to_vec();
+    read.push("GET /apis/bootstrap.cluster.x-k8s.io/v1beta2/namespaces/fleet/kubeadmconfigtemplates/*".into());
     let write = [rule("PATCH", "machinedeployments/*"), rule("PATCH", "machinesets/*"), rule("DELETE", "machines/*")];
     assert_eq!(needs, json!({"grants": {"management": {"read": read, "write": write}}}));
 }

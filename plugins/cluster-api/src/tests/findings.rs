@@ -1,12 +1,11 @@
 use super::*;
 
 fn blockers(rig: &Rig) -> Vec<String> {
-    rig.group().findings.into_iter().filter(|finding| finding.blocking).map(|finding| finding.message).collect()
+    rig.findings().into_iter().filter(|finding| finding.blocking).map(|finding| finding.message).collect()
 }
 
 fn preflight(rig: &Rig) -> Vec<String> {
-    let findings = rig.host.call(|plugin| plugin.preflight(rig.host.pool())).unwrap();
-    findings.into_iter().map(|finding| finding.message).collect()
+    rig.preflight().into_iter().map(|finding| finding.message).collect()
 }
 
 #[test]
@@ -68,8 +67,7 @@ fn problems_are_reported_with_cluster_apis_own_messages() {
         {"type": "ScalingUp", "status": "True", "message": "Scaling up is blocked because:\n* it is upgrading"},
     ]);
     rig.cluster().patch(SETS, "workers", json!({"status": {"conditions": conditions}}));
-    let messages: Vec<_> =
-        rig.group().findings.into_iter().map(|finding| (finding.blocking, finding.message)).collect();
+    let messages: Vec<_> = rig.findings().into_iter().map(|finding| (finding.blocking, finding.message)).collect();
     assert_eq!(
         messages,
         [
@@ -103,7 +101,7 @@ fn a_missing_template_or_version_skew_rejects_a_launch() {
         ("KubeadmControlPlane fleet/prod is upgrading", "cannot-grow"),
     ] {
         block_scale_up(&rig, SETS, &set, "True", &format!("Scaling up from 1 to 2 replicas is blocked: {cause}"));
-        let [finding] = &rig.group().findings[..] else { panic!("not one finding") };
+        let [finding] = &rig.findings()[..] else { panic!("not one finding") };
         let at = "2027-01-04T09:00:01Z".parse().ok().filter(|_| code == "launch-rejected");
         assert_eq!((&*finding.code, finding.at, finding.message.ends_with(cause)), (code, at, true));
     }
@@ -153,15 +151,14 @@ fn a_provisioning_failure_is_distinguished_from_progress() {
             "lastTransitionTime": time,
         });
         rig.cluster().patch(MACHINES, &name, json!({"status": {"nodeRef": node, "conditions": [condition]}}));
-        let mut group = rig.group();
         (
-            group.instances[0].state,
-            group.findings.pop().map(|it| (it.code, it.message, it.at == "2027-01-04T09:00:01Z".parse().ok())),
+            rig.group().instances[0].state,
+            rig.findings().pop().map(|it| (it.code, it.message, it.at == "2027-01-04T09:00:01Z".parse().ok())),
         )
     };
     assert_eq!(report("WaitingForBootstrapData", Value::Null), (State::Starting, None));
     let finding = ("launch-failed".into(), format!("Machine {name}: no m5.large left"), true);
-    assert_eq!(report("InstanceProvisionFailed", Value::Null), (State::Failed, Some(finding)));
+    assert_eq!(report("InstanceProvisionFailed", Value::Null), (State::Starting, Some(finding)));
     assert_eq!(report("LoadBalancerFailed", json!({"name": name})), (State::Running, None));
 }
 
@@ -179,6 +176,7 @@ fn only_an_error_of_configuration_or_a_terminal_one_that_is_not_about_capacity_r
     for (status, code) in [
         (retried("InsufficientInstanceCapacity in zone-a"), "launch-failed"),
         (retried("the API timed out"), "launch-failed"),
+        (retried("InvalidParameterValue: Invalid IAM Instance Profile name"), "launch-failed"),
         (retried("InvalidAMIID.NotFound: no such image"), "launch-rejected"),
         (terminal("InvalidConfiguration", "no such flavor"), "launch-rejected"),
         (terminal("CreateError", "the disk is smaller than the image"), "launch-rejected"),
@@ -190,14 +188,15 @@ fn only_an_error_of_configuration_or_a_terminal_one_that_is_not_about_capacity_r
         let name = rig.cluster().machines().remove(0);
         rig.cluster().patch(MACHINES, &name, json!({"status": {"nodeRef": null}}));
         rig.cluster().patch(MACHINES, &name, json!({"status": status}));
-        assert_eq!((rig.group().instances[0].state, rig.codes()), (State::Failed, vec![code.into()]), "{status}");
+        let state = if status["conditions"].is_null() { State::Failed } else { State::Starting };
+        assert_eq!((rig.group().instances[0].state, rig.codes()), (state, vec![code.into()]), "{status}");
     }
 }
 
 #[test]
 fn labels_that_cluster_api_does_not_sync_to_nodes_are_reported() {
     let keys = ["team", "node-role.kubernetes.io/gpu", "a.node.cluster.x-k8s.io/b", "mynode.cluster.x-k8s.io/b"];
-    let rig = Rig::new(SETS, 0).with_pool(json!({"nodeLabels": Value::from_iter(keys.map(|key| (key, "x")))}));
+    let rig = Rig::new(DEPLOYMENTS, 0).with_pool(json!({"nodeLabels": Value::from_iter(keys.map(|key| (key, "x")))}));
     assert_eq!(
         preflight(&rig),
         ["a node that joins between rollouts may lack the labels mynode.cluster.x-k8s.io/b, team"]

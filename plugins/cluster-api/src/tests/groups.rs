@@ -34,11 +34,17 @@ fn the_new_group_is_made_once_despite_a_crash_at_any_request() {
 
             let [source, target] = &rig.groups().unwrap()[..] else { panic!("not two groups") };
             assert_eq!((&source.stamp, source.size, source.instances.len()), (&None, 1, 1));
-            assert!(source.findings.iter().all(|it| it.message.contains("its template has infrastructure")));
+            assert!(
+                source
+                    .findings
+                    .iter()
+                    .filter(|it| it.code != "poll-interval")
+                    .all(|it| it.message.contains("its template has infrastructure"))
+            );
             assert_eq!((&*target.id, target.stamp.as_deref(), target.size), (NEW, Some(REVISION), 0));
             assert_eq!(
-                (&*target.template, &target.findings),
-                ("v1.33.0, MetalMachineTemplate image-2, join-1", &vec![Finding::this_cluster()])
+                (&*target.template, &target.findings[0]),
+                ("v1.33.0, MetalMachineTemplate image-2, join-1", &Finding::this_cluster())
             );
             assert!(target.can.contains(&Ability::Groups));
         }

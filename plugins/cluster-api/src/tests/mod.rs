@@ -1,19 +1,22 @@
 mod cancel;
 mod config;
+mod drain_rules;
 mod earlier;
 mod fake;
 mod findings;
 mod groups;
 mod in_place;
 mod listing;
+mod preflight;
 mod remove;
 mod settings;
+mod topology;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use noderoll_sdk::http::{Request, Response};
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::{Group, Pool, State};
+use noderoll_sdk::provider::{Finding, Group, Pool, State};
 use noderoll_sdk::testing::{CLUSTER_ID, FakeHost, json, operation};
 use serde_json::Value;
 
@@ -153,8 +156,18 @@ impl Rig {
         self.group().instances.into_iter().map(|instance| instance.outdated).collect()
     }
 
+    /// The listing's findings, but for those that only tell the host how to treat the group.
+    fn findings(&self) -> Vec<Finding> {
+        let is_reported = |it: &Finding| !["poll-interval", "scales-in-old-first"].contains(&it.code.as_str());
+        self.group().findings.into_iter().filter(is_reported).collect()
+    }
+
     fn codes(&self) -> Vec<String> {
-        self.group().findings.into_iter().map(|finding| finding.code).collect()
+        self.findings().into_iter().map(|finding| finding.code).collect()
+    }
+
+    fn preflight(&self) -> Vec<Finding> {
+        self.host.call(|plugin| plugin.preflight(self.host.pool())).unwrap()
     }
 
     fn root(&self) -> Value {

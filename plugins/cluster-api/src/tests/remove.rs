@@ -16,7 +16,7 @@ fn requests_of_a_removal(plural: &'static str) -> usize {
 fn assert_size_matches_active_machines(rig: &Rig) {
     let group = rig.with_pool(json!({})).group();
     assert_eq!(group.size, active_count(&group));
-    assert_eq!(group.findings, []);
+    assert!(group.findings.iter().all(|it| it.code == "poll-interval"));
 }
 
 #[test]

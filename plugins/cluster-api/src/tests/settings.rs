@@ -25,7 +25,6 @@ fn a_target_reaches_the_template_and_touches_no_machine() {
             "version": "v1.34.3",
             "bootstrap": {"configRef": config},
             "infrastructureRef": infrastructure("image-3"),
-            "deletion": {"nodeDrainTimeoutSeconds": 900},
         });
         assert_eq!(update_for(&rig, pool)["spec"], expected);
         rig.assert_outcome(6, &[], 0);
@@ -90,12 +89,23 @@ fn an_api_without_taints_is_an_error_rather_than_an_endless_update() {
 }
 
 #[test]
-fn the_autoscaler_follows_the_size_and_is_off_for_a_fixed_one() {
-    let rig = Rig::new(DEPLOYMENTS, 1);
+fn cluster_api_is_given_a_drain_timeout_only_if_the_pool_forces_its_own_drains() {
+    for (on_timeout, written) in [("stop", Value::Null), ("skip", Value::Null), ("force", json!(900))] {
+        let pool = json!({"drainTimeoutSeconds": 900, "drainOnTimeout": on_timeout, "target": {"version": "v1.34.3"}});
+        assert_eq!(update_for(&Rig::new(DEPLOYMENTS, 1), pool)["spec"]["deletion"]["nodeDrainTimeoutSeconds"], written);
+    }
+}
+
+#[test]
+fn the_autoscalers_range_follows_the_size_and_a_fixed_one_only_replaces_another() {
+    let (rig, fixed) = (Rig::new(DEPLOYMENTS, 1), json!({"size": {"min": 3, "max": 3}}));
+    assert_eq!(rig.with_pool(fixed.clone()).codes(), [""; 0]);
+
     update_for(&rig, json!({"size": {"min": 2, "max": 9}}));
     assert_eq!((rig.group().autoscaling, rig.group().size), (Some(Bounds::new(2, 9)), 1));
+    assert!(rig.group().findings.contains(&Finding::scales_in_old_first()));
 
-    update_for(&rig, json!({"size": {"min": 3, "max": 3}}));
-    assert_eq!(rig.root()["metadata"]["annotations"], json!({key::AUTOSCALER_MIN: "0", key::AUTOSCALER_MAX: "0"}));
+    update_for(&rig, fixed);
+    assert_eq!(rig.root()["metadata"]["annotations"], json!({key::AUTOSCALER_MIN: "3", key::AUTOSCALER_MAX: "3"}));
     assert_eq!(rig.group().autoscaling, None);
 }

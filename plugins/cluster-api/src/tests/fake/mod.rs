@@ -38,6 +38,8 @@ pub struct FakeCluster {
     /// Whether a MachineSet propagates its template's version to existing Machines, as in Cluster API 1.11.
     pub overwrites_versions: bool,
     pub serves_v1beta1_only: bool,
+    /// The resources that the caller's role does not cover.
+    pub forbidden: Vec<&'static str>,
     /// Controllers that do nothing for now.
     pub stalled: Vec<Controller>,
     /// With a seed, the controllers take a few random steps before each request.

@@ -13,14 +13,15 @@ impl FakeCluster {
         let segments: Vec<_> = request.path().split('/').skip(1).collect();
         match segments[..] {
             ["apis", "cluster.x-k8s.io", ..] if self.serves_v1beta1_only => reply(404, "404 page not found"),
+            _ if segments.iter().any(|it| self.forbidden.contains(it)) => reply(403, json!({"message": "forbidden"})),
             ["apis", _] => reply(200, json!({"versions": [{"version": "v1beta2"}, {"version": "v1beta1"}]})),
             ["apis", _, version] => reply(200, json!({"resources": resources(version)})),
             ["apis", _, _, "namespaces", "fleet", plural] | ["api", "v1", plural] => {
                 self.on_collection(request, plural)
             }
-            ["apis", _, _, "namespaces", "fleet", plural, name] | ["api", "v1", plural, name] => {
-                self.on_object(request, plural, name)
-            }
+            ["apis", _, _, "namespaces", "fleet", plural, name]
+            | ["api", "v1", plural, name]
+            | ["api", "v1", "namespaces", "fleet", plural, name] => self.on_object(request, plural, name),
             _ => panic!("unexpected request {request:?}"),
         }
     }
@@ -28,10 +29,12 @@ impl FakeCluster {
     fn on_collection(&mut self, request: &Request, plural: &str) -> Result<Response> {
         if request.method == "GET" {
             let mut items = self.all(plural);
-            if let Some((_, cluster)) =
-                request.path_and_query.split_once("labelSelector=cluster.x-k8s.io%2Fcluster-name%3D")
-            {
-                items.retain(|item| item["metadata"]["labels"]["cluster.x-k8s.io/cluster-name"] == cluster);
+            let selector = request.path_and_query.split_once("labelSelector=").map(|(_, it)| it.replace("%2F", "/"));
+            for term in selector.iter().flat_map(|selector| selector.split("%2C")) {
+                items.retain(|item| match term.split_once("%3D") {
+                    Some((key, value)) => item["metadata"]["labels"][key] == value,
+                    None => !item["metadata"]["labels"][term].is_null(),
+                });
             }
             return reply(200, json!({"metadata": {}, "items": items}));
         }
@@ -72,6 +75,7 @@ fn resources(version: &str) -> Value {
         _ => json!([
             {"name": "metalmachines/status", "kind": "MetalMachine"},
             {"name": "metalmachines", "kind": "MetalMachine"},
+            {"name": "metalmachinetemplates", "kind": "MetalMachineTemplate"},
             {"name": "kubeadmconfigs", "kind": "KubeadmConfig"},
         ]),
     }
