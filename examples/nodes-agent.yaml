@@ -14,6 +14,7 @@ spec:
       provider:
         plugin: nodes
         config:
-          selector: node-role.kubernetes.io/worker,!node-role.kubernetes.io/control-plane
+          # Nodes of other MachineConfigPools have the worker role too. Leave out each such pool.
+          selector: node-role.kubernetes.io/worker,!node-role.kubernetes.io/control-plane,!node-role.kubernetes.io/infra
           update:
             agent: {preset: machine-config-daemon}

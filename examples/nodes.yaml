@@ -28,6 +28,6 @@ spec:
                   args:
                     - |
                       apt-get update
-                      apt-get install --yes "linux-image-$NODEROLL_KERNEL"
+                      apt-get install --yes "linux-image-$NODEROLL_KERNEL" "linux-modules-extra-$NODEROLL_KERNEL"
             reboot:
               command: [nsenter, -t, "1", -m, --, systemctl, reboot]

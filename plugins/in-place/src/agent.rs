@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::pod::last_lines;
 use crate::updater::Step;
-use crate::{Node, UpdateStatus};
+use crate::{Node, UpdateStatus, openshift};
 
 /// The annotations through which an agent is asked. A field that is given overrides the preset.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -55,6 +55,9 @@ pub(crate) struct Protocol<'a> {
     drain: Option<(&'a str, &'a str)>,
     done: &'a str,
     failed: Vec<&'a str>,
+    /// The one of those states after which the agent tries again by itself.
+    retried: Option<&'a str>,
+    pub is_machine_config_daemon: bool,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -79,6 +82,8 @@ impl Agent {
             drain: self.drain.as_ref().map(|drain| (drain.request.as_str(), drain.reply.as_str())).or(base.drain),
             done: self.done_state.as_deref().unwrap_or(base.done),
             failed: self.failed_states.as_ref().map_or(base.failed, |states| states.iter().map(|it| &**it).collect()),
+            retried: base.retried.filter(|_| self.failed_states.is_none()),
+            is_machine_config_daemon: base.is_machine_config_daemon,
         };
         let Protocol { desired, current, state, .. } = protocol;
         if [desired, current, state].contains(&"") || desired == current || desired == state || current == state {
@@ -93,7 +98,17 @@ impl Protocol<'_> {
     fn of(preset: Option<Preset>) -> Self {
         let (done, failed) = ("Done", vec!["Degraded"]);
         match preset {
-            None => Self { desired: "", current: "", state: "", reason: None, drain: None, done, failed },
+            None => Self {
+                desired: "",
+                current: "",
+                state: "",
+                reason: None,
+                drain: None,
+                done,
+                failed,
+                retried: None,
+                is_machine_config_daemon: false,
+            },
             Some(Preset::MachineConfigDaemon) => Self {
                 desired: "machineconfiguration.openshift.io/desiredConfig",
                 current: "machineconfiguration.openshift.io/currentConfig",
@@ -105,6 +120,8 @@ impl Protocol<'_> {
                 )),
                 done,
                 failed: vec!["Degraded", "Unreconcilable"],
+                retried: Some("Degraded"),
+                is_machine_config_daemon: true,
             },
         }
     }
@@ -112,6 +129,7 @@ impl Protocol<'_> {
     pub fn status(&self, node: &Node, name: &str) -> UpdateStatus {
         let is_silent = node.annotation(self.current).is_none() && node.annotation(self.state).is_none();
         let blocked = is_silent.then(|| format!("no agent has set {} on it: start the agent there", self.current));
+        let blocked = blocked.or_else(|| self.objection(node, name));
         UpdateStatus { outdated: self.outdated_reason(node, name), updating: self.is_working(node), blocked }
     }
 
@@ -127,6 +145,7 @@ impl Protocol<'_> {
             (Stage::Start, Some(other)) if other != name && self.is_working(node) => {
                 Ok(Step::Wait(format!("the agent is still working on {other}")))
             }
+            (Stage::Start, _) if let Some(why) = self.objection(node, name) => Err(Error::failed(why)),
             (Stage::Start, _) => Ok(ask(self.failure(node), name)),
             (Stage::Ask { stale }, desired) if desired == Some(name) => {
                 self.check_progress(node, name, stale.as_deref())
@@ -142,6 +161,9 @@ impl Protocol<'_> {
         match self.failure(node) {
             Some(failure) if stale == Some(&failure) => {
                 Ok(Step::Wait(format!("the agent has not tried again, and is still {failure}")))
+            }
+            Some(failure) if node.annotation(self.state) == self.retried => {
+                Ok(Step::Wait(format!("the agent will try again, and is {failure}")))
             }
             Some(failure) => Err(Error::failed(format!("the agent is {failure}"))),
             None if self.outdated_reason(node, name).is_none() => Ok(Step::Finished { rebooted: false }),
@@ -163,6 +185,10 @@ impl Protocol<'_> {
         } else {
             None
         }
+    }
+
+    fn objection(&self, node: &Node, name: &str) -> Option<String> {
+        openshift::objection(node, name).filter(|_| self.is_machine_config_daemon)
     }
 
     fn is_working(&self, node: &Node) -> bool {

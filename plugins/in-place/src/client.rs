@@ -81,6 +81,19 @@ impl<'a> Client<'a> {
         send_unless_absent(&http::get(self.endpoint, path))?.map(|response| response.json()).transpose()
     }
 
+    /// Like [`Self::get`], but the server sends nothing of the object except its `metadata`.
+    pub fn get_metadata<T: DeserializeOwned>(self, path: &str) -> Result<Option<T>> {
+        let only_metadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+        let request = http::get(self.endpoint, path).header("accept", only_metadata);
+        send_unless_absent(&request)?.map(|response| response.json()).transpose()
+    }
+
+    /// Has the API server check a new pod, without creating it.
+    pub(crate) fn try_pod(self, path: &str, pod: &Value) -> Result<()> {
+        send(&http::post(self.endpoint, path).query("dryRun", "All").query("fieldValidation", "Strict").json(pod))
+            .map(drop)
+    }
+
     /// Adds an object to a collection. A name that is taken is a `Conflict`, and an unknown field is refused.
     pub fn create(self, path: &str, object: &Value) -> Result<()> {
         send(&http::post(self.endpoint, path).query("fieldValidation", "Strict").json(object)).map(drop)

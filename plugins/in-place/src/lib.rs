@@ -9,6 +9,7 @@ mod events;
 mod manifest;
 mod method;
 mod node;
+mod openshift;
 mod pod;
 mod pods;
 mod report;

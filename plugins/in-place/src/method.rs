@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::agent::{Agent, Protocol};
 use crate::pods::Pods;
 use crate::target::has_version_prefix;
-use crate::{Target, manifest};
+use crate::{Target, manifest, openshift};
 
 /// How a node is updated: by a `pod` or by an `agent`. Changing this makes no node outdated.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -51,7 +51,13 @@ impl Method {
         })?;
         let needs = needs.read("cluster", ["GET /api/v1/nodes", "GET /api/v1/nodes/*"]);
         let needs = needs.write("cluster", ["PATCH /api/v1/nodes/*"]);
-        let CheckedMethod::Pods(pods) = method else { return Ok(needs) };
+        let pods = match method {
+            CheckedMethod::Pods(pods) => pods,
+            CheckedMethod::Agent(agent) if agent.is_machine_config_daemon => {
+                return Ok(needs.read("cluster", openshift::reads()));
+            }
+            CheckedMethod::Agent(_) => return Ok(needs),
+        };
         let path = pods.path();
         Ok(needs
             .read("cluster", [format!("GET {path}"), format!("GET {}", pods.events_path())])

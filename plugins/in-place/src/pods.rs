@@ -1,6 +1,7 @@
 //! Updating a node by running the user's pod on it, and then one that reboots it.
 
 use noderoll_sdk::prelude::*;
+use noderoll_sdk::provider::Finding;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -62,6 +63,20 @@ impl<'a> Pods<'a> {
                 self.reboot(&name, node, spec)
             }
             (Stage::Reboot(_), None) => Err(Error::failed("`reboot` left the config in mid-update: run again")),
+        }
+    }
+
+    /// Reports what the API server has against the node's pods, which would otherwise show only once it is drained.
+    pub fn preflight(&self, node: &Node, goal: Goal) -> Result<Option<Finding>> {
+        let update = manifest::update_spec(self.spec, node, goal);
+        let reboot = self.reboot.map(|reboot| manifest::reboot_spec(update.clone(), reboot, &node.info().boot_id));
+        let mut specs = std::iter::once(update).chain(reboot);
+        match specs.try_for_each(|spec| CLUSTER.try_pod(&self.path(), &manifest::pod("noderoll-dry-run", node, spec))) {
+            Err(error) if matches!(error.kind, ErrorKind::Denied | ErrorKind::NotFound | ErrorKind::Failed) => {
+                let finding = Finding::blocker("pod-refused", format!("a dry run of the update pod failed: {error}"));
+                Ok(Some(finding.remedy("correct `update` in the config, or allow that pod in its namespace")))
+            }
+            result => result.map(|()| None),
         }
     }
 

@@ -1,12 +1,12 @@
 //! Reporting a node's update status, and the operation that updates it.
 
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::Pool;
+use noderoll_sdk::provider::{Finding, Pool};
 use serde::{Deserialize, Serialize};
 
 use crate::method::CheckedMethod;
 use crate::node::UPDATING;
-use crate::{Method, Node, Target, agent, pods};
+use crate::{Method, Node, Target, agent, openshift, pods};
 
 /// How many times to check for a new version or boot ID. This gives a restarted kubelet a minute to report it.
 pub(crate) const MAX_CHECKS: u32 = 20;
@@ -95,6 +95,15 @@ impl<'a> Updater<'a> {
             },
         };
         UpdateStatus { outdated: self.goal.mismatch(node).or(status.outdated), ..status }
+    }
+
+    /// Checks what can be checked before a node is drained. `node` is any node of the pool.
+    pub fn preflight(&self, node: &Node) -> Result<Vec<Finding>> {
+        match &self.method {
+            CheckedMethod::Pods(pods) => pods.preflight(node, self.goal).map(Vec::from_iter),
+            CheckedMethod::Agent(agent) if agent.is_machine_config_daemon => openshift::preflight(self.goal.name()),
+            CheckedMethod::Agent(_) => Ok(Vec::new()),
+        }
     }
 
     /// Handles one call of `update_instance`. This function owns the operation's memo, and calls `find` only on the

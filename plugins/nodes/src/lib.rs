@@ -5,7 +5,9 @@ mod tests;
 
 use noderoll_in_place::{Method, Node, Target, UpdateStatus, Updater};
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::{Ability, Group, Instance, NodeRef, Pool, PoolSettings, Resolution, State, Strategy};
+use noderoll_sdk::provider::{
+    Ability, Finding, Group, Instance, NodeRef, Pool, PoolSettings, Resolution, State, Strategy,
+};
 use schemars::{JsonSchema, Schema, schema_for};
 use serde::Deserialize;
 use serde_json::json;
@@ -61,6 +63,12 @@ impl Provider for Nodes {
             instances,
             ..Group::default()
         }])
+    }
+
+    fn preflight(&self, pool: &Pool) -> Result<Vec<Finding>> {
+        let target = target(pool)?;
+        let updater = Updater::new(&self.update, &target, pool)?;
+        Node::list(self.selector())?.first().map_or(Ok(Vec::new()), |node| updater.preflight(node))
     }
 
     fn resolve(&self, pool: &Pool) -> Result<Resolution> {

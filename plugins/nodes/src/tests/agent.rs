@@ -46,13 +46,30 @@ fn the_agent_is_asked_its_drain_requests_are_acknowledged_and_an_earlier_done_is
 }
 
 #[test]
-fn a_failure_gives_the_agents_reason() {
-    for state in ["Degraded", "Unreconcilable"] {
-        let mut rig = daemon();
-        rig.expect("has not started on new");
-        set_agent_annotations(&rig, json!({"state": state, "reason": "no space"}));
+fn the_daemon_fails_only_in_a_state_that_it_does_not_retry() {
+    let mut rig = daemon();
+    rig.expect("has not started on new");
+    set_agent_annotations(&rig, json!({"state": "Degraded", "reason": "no space"}));
+    rig.expect("will try again, and is Degraded: no space");
+    set_agent_annotations(&rig, json!({"state": "Unreconcilable"}));
+    rig.expect_failure("the agent is Unreconcilable: no space");
+}
 
-        rig.expect_failure(&format!("the agent is {state}: no space"));
+#[test]
+fn a_node_of_another_machine_config_pool_or_with_a_layered_image_is_never_asked() {
+    for (annotations, objection) in [
+        (json!({"currentConfig": "rendered-worker-1a"}), None),
+        (json!({"currentConfig": "rendered-worker-cnf-1a"}), Some("in the MachineConfigPool worker-cnf, not worker")),
+        (json!({"currentConfig": "rendered-worker-1a", "desiredImage": "os@sha256:1"}), Some("layered image")),
+    ] {
+        let update = json!({"agent": {"preset": "machine-config-daemon"}});
+        let mut rig = Rig::new(update, json!({"name": "rendered-worker-2b"}));
+        set_agent_annotations(&rig, with(annotations, json!({"state": "Done"})));
+        assert_eq!(rig.instance().blocked.is_some(), objection.is_some());
+        match objection {
+            Some(words) => rig.expect_failure(words),
+            None => rig.expect("has not started on rendered-worker-2b"),
+        }
     }
 }
 
@@ -69,10 +86,10 @@ fn an_earlier_failure_is_ignored_until_the_agent_reports_something_else() {
     set_agent_annotations(&rig, json!({"state": "Working"}));
     rig.expect("is working on new");
     set_agent_annotations(&rig, json!({"state": "Degraded"}));
-    rig.expect_failure("no space");
+    rig.expect("will try again, and is Degraded: no space");
 
     let mut rig = degraded();
-    set_agent_annotations(&rig, json!({"reason": "no image"}));
+    set_agent_annotations(&rig, json!({"state": "Unreconcilable", "reason": "no image"}));
     rig.expect_failure("no image");
 
     let mut rig = degraded();

@@ -50,6 +50,7 @@ impl Cluster {
             ("PATCH", ["nodes", name]) => self.patch_node(name, &body),
             ("GET", ["namespaces", _, "pods"]) => list(&self.pods, request),
             ("GET", ["namespaces", _, "events"]) => self.list_events(request),
+            ("POST", ["namespaces", _, "pods"]) if request.path_and_query.contains("dryRun=All") => reply(201, body),
             ("POST", ["namespaces", namespace, "pods"]) => self.create_pod(namespace, body),
             ("DELETE", ["namespaces", _, "pods", name]) => self.delete_pod(name, &body),
             _ => reply(404, "404 page not found"),

@@ -7,6 +7,7 @@ mod exits;
 mod fake;
 mod listing;
 mod pods;
+mod preflight;
 mod reboot;
 
 use std::cell::RefCell;
