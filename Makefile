@@ -18,20 +18,27 @@ rust_examples := $(patsubst %/Cargo.toml,%,$(wildcard examples/*/Cargo.toml))
 python_examples := $(patsubst %/app.py,%,$(wildcard examples/*/app.py))
 js_examples := $(patsubst %/app.js,%,$(wildcard examples/*/app.js))
 bindings := $(abspath plugins/target/python-bindings)
+requests := $(tools_dir)/requests.jsonl
 plugins_manifest := --manifest-path plugins/Cargo.toml
 # The dependencies stay as they are built for the tests.
 optimised := opt-level=2 codegen-units=16 debug=0 debug-assertions=false overflow-checks=true
 optimised_host := $(foreach crate,noderoll noderoll-simulation,$(addprefix --config profile.dev.package.$(crate).,$(optimised)))
 
-.PHONY: test test-real lab bench freeze dist check-installs plugins examples node-modules mutants soak
+.PHONY: test test-plugins test-real lab bench freeze dist check-installs plugins examples node-modules mutants soak
 .PHONY: lint lint-format lint-rust lint-python lint-js tools lab-tools real-tools rust-tools node-tools
 
 test: plugins
 	cargo build --locked --workspace --bins --tests
 	cargo test --locked --workspace
-	cargo test --locked --workspace $(plugins_manifest)
+	$(MAKE) test-plugins
 	$(MAKE) --jobs=2 examples
 	$(MAKE) lab
+
+# Runs the plugins' own tests, and then checks each request that they sent against its vendor's model.
+test-plugins: lab-tools
+	rm -f "$(requests)"
+	NODEROLL_REQUEST_LOG="$(requests)" cargo test --locked --workspace $(plugins_manifest)
+	cd tests && "$(lab_bin)/python" -m lab.models "$(requests)"
 
 lab: lab-tools
 	cd tests && NODEROLL="$(abspath $(NODEROLL))" "$(lab_bin)/python" -m pytest $(ARGS)

@@ -5,8 +5,10 @@ from collections import Counter
 import pytest
 
 from lab.aws.faults import LAUNCH, RESIZE, Deny, Pause
+from lab.aws.iam import Policy
 from lab.aws.launches import NOT_ENOUGH_CAPACITY
 from lab.machines import Image
+from lab.plans import Plan
 from lab.rollout import NAME, pool
 
 STAMP = {"noderoll.dev/owner": f"{NAME}/workers", "noderoll.dev/revision": "0123456789"}
@@ -58,7 +60,9 @@ def test_no_old_node_is_touched_if_listings_lag_and_new_nodes_never_join(lab, so
     old = workers.machines()
     lab.aws.behaviour.read_lag = 15
 
-    lab.apply(lab.rollout(pool("workers", listingLag="16s", readyTimeout="18s"))).expect(1)
+    config = {"groups": ["workers"], "ignoreGroupProtection": True}
+
+    lab.apply(lab.rollout(pool("workers", config, listingLag="16s", readyTimeout="18s"))).expect(1)
 
     assert workers.machines() == old
     assert (lab.recorder.machines("cordoned"), lab.evicted()) == ([], [])
@@ -96,17 +100,16 @@ def test_the_other_zones_are_rolled_while_one_has_no_capacity(lab):
 
 
 @pytest.mark.parametrize("surge", [0, 1])
-def test_the_iam_policy_of_release_0_1_fails_the_pool_and_costs_no_node(lab, surge):
-    workers = lab.outdated_group("workers", 2)
-    for action in (LAUNCH, "SetInstanceProtection", "CreateOrUpdateTags", "DeleteTags"):
-        lab.aws.inject(Deny(action))
-    file = lab.rollout(pool("workers", maxSurge=surge, maxUnavailable=1 - surge, listingLag="2m"))
+def test_the_iam_policy_of_release_0_1_still_rolls_and_plan_says_what_it_risks(lab, surge):
+    lab.group("workers", 2, bounds=(0, 5)).upgrade()
+    lab.workloads.deployment("web", 2, max_unavailable=1)
+    lab.aws.inject(Policy.of_release_0_1())
+    file = lab.rollout(pool("workers", maxSurge=surge, maxUnavailable=1 - surge))
 
-    assert lab.apply(file).expect(1).says("AccessDenied")
-    assert workers.describe()["DesiredCapacity"] == 2
+    assert "terminates a node undrained" in Plan(lab, file).text("missing-permission", "WarmPool")
+    lab.apply(file).expect(0)
 
-    lab.start("abort", "-f", file, "--yes").expect(0)
-    lab.assert_clean(launches=1 - surge)
+    lab.assert_rolled(launches=2)
 
 
 def test_a_missing_image_fails_the_pool_without_a_retry(lab):

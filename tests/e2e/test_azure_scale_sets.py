@@ -8,7 +8,9 @@ from lab.azure import COMPUTE, id_of
 from lab.azure.faults import Fail, LoseReply, Stall, Throttle
 from lab.azure.harness import OLD
 from lab.azure.hosts import NO_CAPACITY
+from lab.azure.limits import LISTINGS
 from lab.azure.request_bodies import ubuntu
+from lab.machines import Image
 from lab.plans import Plan
 
 NEW = "24.04.10"
@@ -108,7 +110,8 @@ def test_a_set_is_swapped_for_a_copy_with_the_latest_image(lab, azure, mode, use
     azure.assert_settled({new.name: 2}, NEW, launches=2)
     cluster = new.tags["noderoll-cluster"]
     marks = {"noderoll-owner": "lab/workers", "noderoll-revision": revision}
-    assert new.tags == {"team": "web", "noderoll-cluster": cluster, **marks}
+    tags = {key: value for key, value in new.tags.items() if key != "noderoll-profile-date"}
+    assert tags == {"team": "web", "noderoll-cluster": cluster, **marks}
     assert cluster
     assert {vm.tags["noderoll-cluster"] for vm in azure.vms()} == {cluster}
     assert new.body["zones"] == old.body["zones"]
@@ -186,3 +189,43 @@ def test_a_set_that_does_not_exist_is_reported_at_its_field_in_the_file(lab, azu
     file = azure.rollout(azure.pool({"scaleSets": ["workers", "wrokers"]}))
 
     assert lab.start("plan", "-f", file).expect(2).says("provider.config.scaleSets[1]", "wrokers")
+
+
+def test_a_rollout_takes_under_a_third_of_each_budget_that_the_disk_driver_shares(lab, azure):
+    azure.scale_set("workers", "Uniform", 2, zones=["1"])
+    azure.allow("scale sets")
+    azure.cloud.buckets.speed = 10
+
+    pool = azure.pool(WORKERS, target={"image": ubuntu(NEW)}, maxSurge=2, canary=0)
+    lab.apply(azure.rollout(pool)).expect(0)
+
+    azure.assert_settled({"workers": 2}, NEW, launches=2)
+    shares = azure.cloud.buckets.shares()
+    assert LISTINGS.name in shares
+    assert max(shares.values()) < 1 / 3, shares
+
+
+def test_repairs_are_held_and_a_rewritten_flexible_set_is_not_rolled_again(lab, azure):
+    repairs = {"automaticRepairsPolicy": {"enabled": True, "gracePeriod": "PT30M"}}
+    workers = azure.scale_set("workers", "Flexible", 1, zones=["1"], properties=repairs)
+    azure.allow("scale sets", "flexible", "flexible launch")
+    removal = azure.inject(Stall(REMOVAL))
+    file = azure.rollout(azure.pool(WORKERS, target={"profile": NEW_PROFILE}))
+
+    azure.kill_at(removal, lab.apply(file))
+    assert not workers.properties["automaticRepairsPolicy"]["enabled"]
+    azure.rerun(file, then=removal.resume).expect(0)
+    assert workers.properties["automaticRepairsPolicy"] == repairs["automaticRepairsPolicy"]
+    azure.rewrite(workers)
+
+    assert Plan(lab, file).order == []
+    assert Plan(lab, azure.rollout(azure.pool(WORKERS))).codes("warning") == {"model-rewritten"}
+    azure.assert_settled({"workers": 1}, OLD, launches=1)
+
+
+def test_k3s_nodes_are_not_reimaged(lab, azure):
+    old = azure.publish(ubuntu("24.04.8"), Image(boot=0, kubelet_version="v1.34.3+k3s1"))
+    azure.scale_set("workers", "Uniform", 1, old)
+    pool = azure.pool(WORKERS, strategy="in-place", target={"image": ubuntu(NEW)})
+
+    assert Plan(lab, azure.rollout(pool)).codes("blocker") == {"node-password"}

@@ -16,6 +16,7 @@ from lab.plans import Plan
 
 DEPLOYMENT, SET = "MachineDeployment", "MachineSet"
 NEW = "image-2"
+TOPOLOGY = "topology.cluster.x-k8s.io"
 
 
 @pytest.fixture
@@ -56,7 +57,7 @@ def test_a_deployment_is_moved_to_a_target_from_its_management_cluster(remote_ap
         DEPLOYMENT,
         "workers",
         {"endpoint": "management"},
-        target={"infrastructureRef": capi.template(NEW), "bootstrap": {"dataSecretName": "join-2"}},
+        target={"infrastructureRef": capi.template(NEW), "bootstrap": capi.secret("join-2")},
         version="v1.34.3",
         size={"min": 2, "max": 5},
         nodeLabels={"node.cluster.x-k8s.io/team": "web"},
@@ -82,7 +83,7 @@ def test_a_deployment_is_moved_to_a_target_from_its_management_cluster(remote_ap
     for machine in capi.all("Machine"):
         assert machine["metadata"]["labels"]["node.cluster.x-k8s.io/team"] == "web"
         assert machine["spec"]["taints"] == [taint | {"propagation": "Always"}]
-        assert machine["spec"]["deletion"] == {"nodeDrainTimeoutSeconds": 120}
+        assert "deletion" not in machine["spec"]
         assert machine["spec"]["bootstrap"] == {"dataSecretName": "join-2"}
     lab.apply(file).expect(0)
     assert capi.only(DEPLOYMENT) == group
@@ -111,7 +112,7 @@ def test_a_set_whose_template_was_changed_is_replaced(lab, capi):
 def test_a_new_bootstrap_secret_replaces_machines_though_the_set_patches_old_ones(lab, capi):
     capi.group(SET, "workers", 2)
     old = set(map(name, capi.all("Machine")))
-    pool = capi.pool(SET, "workers", target={"bootstrap": {"dataSecretName": "join-2"}})
+    pool = capi.pool(SET, "workers", target={"bootstrap": capi.secret("join-2")})
 
     lab.apply(lab.rollout(pool)).expect(0)
 
@@ -122,13 +123,20 @@ def test_a_new_bootstrap_secret_replaces_machines_though_the_set_patches_old_one
 
 
 @pytest.mark.parametrize("surge", [0, 1])
-def test_a_mistyped_template_is_reported_and_no_machine_is_deleted(lab, capi, surge):
+def test_a_mistyped_template_costs_no_machine_if_the_role_may_not_look_it_up(lab, capi, surge):
     capi.group(DEPLOYMENT, "workers", 2)
     old = list(map(name, capi.all("Machine")))
     target = {"infrastructureRef": capi.template(NEW) | {"name": "typo"}}
     window = {"maxSurge": surge, "maxUnavailable": 1 - surge, "readyTimeout": "20s"}
 
-    run = lab.apply(lab.rollout(capi.pool(DEPLOYMENT, "workers", target=target, **window)))
+    assert Plan(lab, lab.rollout(capi.pool(DEPLOYMENT, "workers", target=target))).codes(
+        "blocker"
+    ) == {"template-missing"}
+    pool = capi.pool(DEPLOYMENT, "workers", {"endpoint": "management"}, target=target, **window)
+
+    run = lab.apply(
+        lab.rollout(pool, endpoints={"management": {"kubeconfig": capi.least_privilege()}})
+    )
 
     assert run.expect(1).says("LabMachineTemplate does not exist")
     capi.assert_settled(DEPLOYMENT, 2, OLD)
@@ -156,7 +164,7 @@ def test_a_set_is_updated_in_place_and_a_later_machine_needs_no_update(lab, capi
     capi.group(SET, "workers", 2)
     lab.workloads.deployment("web", 2, max_unavailable=1)
     nodes = [machine.node for machine in lab.fleet.existing()]
-    target = {"bootstrap": {"dataSecretName": "join-2"}}
+    target = {"bootstrap": capi.secret("join-2")}
     pool = capi.pool(SET, "workers", {"update": BY_POD}, strategy="in-place", target=target)
     file = lab.rollout(pool)
 
@@ -205,6 +213,10 @@ def test_the_example_files_plan_without_blockers(lab, capi):
     capi.group(DEPLOYMENT, "workers", 2)
     capi.group(SET, "metal", 1)
     lab.node_agents([machine.node for machine in lab.fleet.existing("metal")], "rendered-1")
+    capi.secret("user-data-metal-5f2c9a7e")
+    named = {"AWSMachineTemplate": "workers-1-34", "KubeadmConfigTemplate": "workers-2"}
+    for kind, template in named.items():
+        capi.api.create(kind, capi.namespace, {"metadata": {"name": template}})
 
     for example, group in {"": "workers", "-swap": "workers", "-in-place": "metal"}.items():
         plan = Plan(lab, capi.example(f"cluster-api{example}"))
@@ -212,3 +224,58 @@ def test_the_example_files_plan_without_blockers(lab, capi):
         assert plan.codes("blocker") == set()
         assert sorted(plan.order) == sorted(machine.node for machine in lab.fleet.existing(group))
     assert lab.writes() == []
+
+
+def test_drain_rules_block_until_the_plugin_is_a_policy_and_then_order_the_drain(lab, capi):
+    capi.group(DEPLOYMENT, "workers", 1)
+    for app in ("a-storage", "web"):
+        lab.workloads.deployment(app, 1)
+    pods = [{"selector": {"matchLabels": {"app": "a-storage"}}}]
+    spec = {"drain": {"behavior": "Drain", "order": 10}, "pods": pods}
+    capi.api.create(
+        "MachineDrainRule", capi.namespace, {"metadata": {"name": "last"}, "spec": spec}
+    )
+    pool = capi.pool(DEPLOYMENT, "workers", target={"infrastructureRef": capi.template(NEW)})
+    assert Plan(lab, lab.rollout(pool)).codes("blocker") == {"drain-rules"}
+
+    lab.apply(lab.rollout(pool | {"policies": [pool["provider"]]})).expect(0)
+
+    assert [pod.startswith("web") for pod in lab.evicted()] == [True, False]
+
+
+def test_a_topology_that_upgrades_one_deployment_at_a_time_is_rolled_in_one_run(lab, capi):
+    groups, version = ["second", "first"], "v1.34.4"
+    for group in groups:
+        capi.group(DEPLOYMENT, group, 1)
+    deployments = {name(it): it for it in capi.all(DEPLOYMENT)}
+    for group, deployment in deployments.items():
+        labels = {f"{TOPOLOGY}/owned": "", f"{TOPOLOGY}/deployment-name": group}
+        capi.api.patch(deployment, {"metadata": {"labels": labels}})
+    workers = {"machineDeployments": [{"name": it, "class": "default"} for it in groups]}
+    topology = {"classRef": {"name": "default"}, "version": version, "workers": workers}
+    capi.api.patch(capi.only("Cluster"), {"spec": {"topology": topology}})
+    machine = {"version": version, "infrastructureRef": capi.template(NEW)}
+    capi.api.patch(deployments["first"], {"spec": {"template": {"spec": machine}}})
+    run = lab.apply(lab.rollout(*(capi.pool(DEPLOYMENT, group) for group in groups)))
+
+    run.until("first is done", lambda: [it.image for it in lab.fleet.existing("first")] == [NEW])
+    assert lab.recorder.launches() == 1
+    capi.api.patch(deployments["second"], {"spec": {"template": {"spec": machine}}})
+
+    run.expect(0)
+    assert [it.image for it in lab.fleet.existing()] == [NEW] * 2
+    lab.assert_clean(launches=2)
+
+
+def test_a_machine_whose_provider_retries_an_error_is_kept(lab, capi):
+    capi.group(DEPLOYMENT, "workers", 1)
+    target = {"infrastructureRef": capi.template(NEW)}
+    capi.controllers.failures[NEW] = "RequestLimitExceeded"
+    run = lab.apply(lab.rollout(capi.pool(DEPLOYMENT, "workers", target=target)))
+
+    run.until_it_says("RequestLimitExceeded")
+    machines = set(map(name, capi.all("Machine")))
+    capi.controllers.failures.clear()
+
+    run.expect(0)
+    assert name(capi.only("Machine")) in machines

@@ -8,6 +8,7 @@ from collections import defaultdict
 import pytest
 
 from lab.aws.faults import Pause
+from lab.aws.node_group import AUTOMATION
 from lab.azure.request_bodies import ubuntu
 from lab.gcp import REGIONAL
 from lab.gcp.harness import NEW
@@ -64,12 +65,12 @@ def test_aws_with_a_target_for_its_own_group(lab):
     assert_conforms(lab, lab.rollout(pool("workers", target=workers.publish())), "update-group")
 
 
-def test_an_interrupted_run_resumes_az_rebalance_and_lists_what_it_left_behind(lab):
+def test_an_interrupted_run_resumes_automation_and_lists_what_it_left_behind(lab):
     workers = lab.group("workers", 1, bounds=(1, 1))
     removal = lab.aws.inject(Pause("TerminateInstanceInAutoScalingGroup"))
     run = lab.start("plugin", "test", "-f", lab.rollout(pool("workers")), "--yes")
     run.until("it removes a machine", lambda: removal.held)
-    assert workers.suspended() == {"AZRebalance"}
+    assert workers.suspended() == set(AUTOMATION)
 
     run.send(signal.SIGINT)
 
@@ -142,7 +143,7 @@ def test_gcp(lab, gcp):
 def test_cluster_api(lab, capi, kind, strategy, function):
     capi.group(kind, "workers", 1)
     config = {"update": BY_POD} if strategy == "in-place" else {}
-    target = {"bootstrap": {"dataSecretName": "join-2"}}
+    target = {"bootstrap": capi.secret("join-2")}
     workers = capi.pool(kind, "workers", config, strategy=strategy, target=target)
 
     assert_conforms(lab, lab.rollout(workers), function)

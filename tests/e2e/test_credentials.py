@@ -1,10 +1,19 @@
-"""Azure's and Google's own libraries fetch access tokens, from token servers on loopback."""
+"""The clouds' own libraries and tools fetch credentials, from servers on loopback."""
 
 import json
 import time
 from urllib.parse import parse_qs
 
 import pytest
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+)
+
+from lab import rollout
+from lab.control_plane import RUNNERS
 
 PROVIDERS = {
     "azure": {
@@ -117,3 +126,40 @@ def test_google_tokens_come_from_the_credentials_file_or_else_the_metadata_serve
     first, _, last = cloud.authority.requests
     assert b"mine" in first.body
     assert last.path.startswith("/computeMetadata/v1/instance/service-accounts/default/token")
+
+
+def test_a_google_service_account_key_signs_its_token_without_a_cluster(lab, workdir):
+    cloud = Cloud(lab, "gcp/compute")
+    private = load_pem_private_key(lab.cluster.certificate[1].read_bytes(), None)
+    pem = private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    key = {"private_key": pem.decode(), "private_key_id": "1"}
+    account = {"type": "service_account", "client_email": "a@lab.test", "project_id": "shop-prod"}
+    workdir.write("key.json", json.dumps(account | key))
+    workdir.write("rollout.yaml", cloud.file.read_text())
+
+    run = workdir.run("plugin test --yes", GOOGLE_APPLICATION_CREDENTIALS="key.json")
+
+    assert run.expect(1).says("you may not list these")
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [
+        "login_session = arn:aws:iam::123456789012:user/me",
+        "role_arn = arn:aws:iam::123456789012:role/roll\nsource_profile = me\nmfa_serial = phone",
+    ],
+    ids=["aws login", "MFA"],
+)
+def test_the_aws_cli_logs_in_for_the_profiles_that_only_it_can(lab, profile):
+    lab.group("workers", 0)
+    key = lab.aws.keys.issue(RUNNERS[0])
+    answer = {"Version": 1, "AccessKeyId": key.id, "SecretAccessKey": key.secret}
+    (lab.folder / "config").write_text(f"[default]\n{profile}\n")
+    cli = lab.folder / "aws"
+    is_asked = '[ "$*" = "configure export-credentials --format process" ]'
+    cli.write_text(f"#!/bin/sh\n{is_asked} && echo '{json.dumps(answer)}'\n")
+    cli.chmod(0o755)
+    env = {"AWS_CONFIG_FILE": str(lab.folder / "config"), "PATH": f"{lab.folder}:/bin"}
+    no_key = dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
+
+    lab.start("plan", "-f", lab.rollout(rollout.pool("workers")), env=env | no_key).expect(0)

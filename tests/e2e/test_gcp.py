@@ -5,7 +5,7 @@ import re
 import pytest
 
 from lab.gcp import REGIONAL, ZONAL, ZONES
-from lab.gcp.harness import NEW
+from lab.gcp.harness import NEW, OLD
 from lab.gcp.server import Fault
 from lab.plans import Plan
 
@@ -129,7 +129,52 @@ def test_plan_reports_proactive_updates_autoscalers_and_backend_services(lab, gc
     assert plan.codes("blocker") == {"proactive-updates", "autoscaler"}
     assert "--zone=us-central1-a --mode=off" in plan.text("autoscaler")
     file = gcp.rollout(IN_ONE_ZONE, **SWAP)
-    assert lab.apply(file).expect(1).says("Required 'compute.backendServices.list' permission")
-    gcp.allow("plan", "swap")
     assert "backend service edge" in Plan(lab, file).text("load-balanced")
     assert gcp.compute.writes == []
+
+
+def test_a_new_vm_must_pass_its_health_check_while_autohealing_is_held(lab, gcp):
+    healing = [{"healthCheck": "global/healthChecks/kubelet", "initialDelaySec": 300}]
+    group = gcp.group(ZONAL, "workers", 1, autoHealingPolicies=healing)
+    group.backend_service = "edge"
+    gcp.upgrade(group)
+    gcp.datacenter.unhealthy.add(NEW)
+    gcp.allow("plan", "apply")
+    run = lab.apply(gcp.rollout(IN_ONE_ZONE))
+
+    run.until_it_says("load balancer edge")
+    assert lab.cordoned() == set()
+    assert group.settings["instanceLifecyclePolicy"] == {"onFailedHealthCheck": "DO_NOTHING"}
+    gcp.datacenter.unhealthy.clear()
+
+    run.expect(0)
+    gcp.assert_rolled(1)
+    assert group.settings["instanceLifecyclePolicy"] == {"onFailedHealthCheck": "DEFAULT_ACTION"}
+
+
+def test_a_newer_image_in_the_templates_family_outdates_its_vms(lab, gcp):
+    gcp.datacenter.families["nodes"] = OLD
+    gcp.project.add_template("global/instanceTemplates/nodes")
+    gcp.group(ZONAL, "workers", 1, instanceTemplate="global/instanceTemplates/nodes")
+    gcp.allow("plan", "apply")
+    file = gcp.rollout(IN_ONE_ZONE)
+    assert Plan(lab, file).order == []
+
+    gcp.datacenter.families["nodes"] = NEW
+    lab.apply(file).expect(0)
+
+    gcp.assert_rolled(1)
+
+
+def test_an_old_vm_that_is_repaired_in_mid_roll_is_replaced_like_the_others(lab, gcp):
+    group = gcp.group(ZONAL, "workers", 2)
+    gcp.upgrade(group)
+    gcp.allow("plan", "apply")
+    run = gcp.apply_until(gcp.rollout(IN_ONE_ZONE), "createInstances")
+
+    with gcp.datacenter.lock:
+        group.repair(group.members[1])
+    gcp.compute.gates["createInstances"].open()
+
+    run.expect(0)
+    assert [machine.image for machine in lab.fleet.existing()] == [NEW] * 2

@@ -37,6 +37,7 @@ def test_a_failed_control_plane_node_stops_the_workers_too(lab):
     masters.upgrade(Image(joins=False))
     lab.outdated_group("workers", 1)
     first = pool("masters", role="control-plane", maxSurge=1, readyTimeout="2s")
+    first["etcdMemberRemoval"] = "automatic"
 
     lab.apply(lab.rollout(first, pool("workers"))).expect(1)
 

@@ -302,6 +302,6 @@ def test_the_runners_reads_can_lag_behind_writes(lab, runner):
     workers.suspend("ScheduledActions")
     resize(runner, 2)
 
-    assert (seen(), workers.describe()["DesiredCapacity"]) == ((1, [False], 1), 2)
+    assert (seen(), workers.describe()["DesiredCapacity"]) == ((1, [False], 3), 2)
     lab.aws.behaviour.read_lag = 0.2
-    wait_for("reads to catch up", lambda: seen() == (2, [True, False], 2))
+    wait_for("reads to catch up", lambda: seen() == (2, [True, False], 4))

@@ -34,21 +34,21 @@ def test_the_example_has_each_agent_update_once_despite_a_kill(lab):
     assert lab.writes() == []
 
 
-def test_a_degraded_agent_stops_the_pool_and_a_rerun_waits_for_it_to_try_again(lab):
+def test_a_degraded_agent_is_waited_for_until_the_timeout_and_a_rerun_goes_on(lab):
     nodes = lab.bare_nodes("metal", 2)
     agents = lab.node_agents(nodes, "old")
     lab.updates.behaviour = dict.fromkeys(nodes, UpdateBehaviour(update="fails"))
-    file = lab.rollout(nodes_pool("metal", BY_AGENT, {"name": "new"}))
+    metal = nodes_pool("metal", BY_AGENT, {"name": "new"})
 
-    run = lab.apply(file).expect(1)
+    run = lab.apply(lab.rollout(metal | {"updateTimeout": "6s"})).expect(1)
 
     [broken] = lab.updates.counts("updated")
-    assert run.says(broken, "Degraded", FAILURE)
+    assert run.says(broken, "will try again, and is Degraded", FAILURE)
     assert lab.cordoned() == {broken}
 
     lab.updates.behaviour.clear()
-    run = lab.apply(file)
-    run.until_it_says("the agent has not tried again")
+    run = lab.apply(lab.rollout(metal))
+    run.until_it_says("the agent")
     agents.retry(broken)
     run.expect(0)
 

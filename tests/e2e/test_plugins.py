@@ -15,12 +15,16 @@ GRANTS = {
         "read": [
             "DescribeAutoScalingGroups",
             "DescribeInstanceRefreshes",
+            "DescribeLifecycleHooks",
             "DescribeScalingActivities",
+            "DescribeScheduledActions",
+            "DescribeWarmPool",
         ],
         "write": [
             "CreateOrUpdateTags",
             "DeleteTags",
             "LaunchInstances",
+            "PutWarmPool",
             "ResumeProcesses",
             "SetDesiredCapacity",
             "SetInstanceProtection",
@@ -29,7 +33,13 @@ GRANTS = {
             "UpdateAutoScalingGroup",
         ],
     },
-    f"aws/ec2/{REGION}": {"read": ["DescribeInstances", "DescribeLaunchTemplateVersions"]},
+    f"aws/ec2/{REGION}": {
+        "read": [
+            "DescribeInstances",
+            "DescribeLaunchTemplateVersions",
+            "GetInstanceTypesFromInstanceRequirements",
+        ]
+    },
     f"aws/elasticloadbalancing/{REGION}": {
         "read": ["DescribeInstanceHealth", "DescribeTargetHealth"],
         "write": [

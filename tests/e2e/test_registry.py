@@ -131,6 +131,19 @@ def test_credentials_come_from_docker_and_its_helpers(workdir, registry, pin, tm
     workdir.run(f"plugin pull {pin}", PATH=str(workdir.folder)).expect(0)
 
 
+def test_a_failed_helper_is_named_and_podmans_login_is_used(workdir, registry, pin, tmp_path):
+    config = tmp_path / ".docker/config.json"
+    login = config.read_text()
+    config.write_text(json.dumps({"credHelpers": {registry.address: "lab"}}))
+    workdir.write("docker-credential-lab", "#!/bin/sh\nread -r server\necho it is locked; exit 1\n")
+    (workdir.folder / "docker-credential-lab").chmod(0o755)
+    assert workdir.run(f"plugin pull {pin}", PATH=str(workdir.folder)).expect(1).says("is locked")
+
+    config.unlink()
+    workdir.write("auth.json", login)
+    workdir.run(f"plugin pull {pin}", REGISTRY_AUTH_FILE="auth.json").expect(0)
+
+
 def test_a_file_that_is_not_a_plugin_is_not_pushed(workdir, name):
     workdir.write("notes.wasm", "notes")
 

@@ -120,7 +120,8 @@ def test_the_control_plane_goes_first_and_one_node_at_a_time(lab):
     lab.outdated_group("workers", 2)
     lab.group("masters", 3, role=CONTROL_PLANE_ROLE).upgrade(Image(boot=0.5))
     lab.workloads.deployment("web", 2, max_unavailable=1)
-    file = lab.rollout(pool("workers"), pool("masters", role="control-plane"))
+    masters = pool("masters", role="control-plane", etcdMemberRemoval="automatic")
+    file = lab.rollout(pool("workers"), masters)
 
     lab.apply(file).expect(0)
 

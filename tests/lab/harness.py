@@ -18,7 +18,7 @@ from lab.aws import ZONES
 from lab.aws.account import Source
 from lab.aws.faults import Call
 from lab.aws.groups import AwsBehaviour
-from lab.aws.node_group import NodeGroup, register
+from lab.aws.node_group import AUTOMATION, NodeGroup, register
 from lab.containers import Containers
 from lab.control_plane import ADMIN, RUNNERS, STATE
 from lab.infra import SharedInfra
@@ -103,7 +103,7 @@ class Lab:
     ) -> NodeGroup:
         """Creates an Auto Scaling group, and waits until all its nodes have joined.
 
-        Without `bounds`, the group has room to surge and AZRebalance is already suspended. noderoll
+        Without `bounds`, the group has room to surge and its automation is suspended. noderoll
         then needs no hold on it. With several `zones` and a launch configuration, it may take more
         launches than the group has nodes.
         """
@@ -117,7 +117,7 @@ class Lab:
         )  # fmt: skip
         group = NodeGroup(name, source, ami, self.account, self.fleet, self.kubelets)
         if not bounds:
-            group.suspend("AZRebalance")
+            group.suspend(*AUTOMATION)
         wait_for(f"the nodes of {name}", lambda: self._has_joined(group))
         self._groups.append(group)
         return group

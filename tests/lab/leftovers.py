@@ -16,11 +16,17 @@ TEMPORARY_KEYS = (
 PERMANENT_KEYS = ("labels.noderoll.dev/", "taints.noderoll.dev/", "revision.noderoll.dev/")
 # The tags that a group which noderoll has created keeps.
 PERMANENT_TAGS = ("noderoll.dev/owner", "noderoll.dev/revision", "noderoll.dev/cluster")
+AUTOMATION = (
+    "CapacityRebalance",
+    "HealthCheckType",
+    "MaxInstanceLifetime",
+    "WarmPoolConfiguration",
+)
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    # The size, bounds, suspended processes, scale-in protection and tags of each group.
+    # The size, bounds, automation, scale-in protection and tags of each group.
     settings: dict[str, Json]
     # The cordon and the temporary labels, annotations and taints of each node.
     marks: dict[str, set[str]]
@@ -91,6 +97,7 @@ def _settings(group: Json) -> Json:
         "minimum": group["MinSize"],
         "maximum": group["MaxSize"],
         "suspended processes": sorted(p["ProcessName"] for p in group["SuspendedProcesses"]),
+        **{key: group.get(key) for key in AUTOMATION},
         "protection of new instances": protects_new,
         # Replacements are protected too, where the group protects all new instances.
         "protected instances": [] if protects_new else protected,

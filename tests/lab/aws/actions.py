@@ -17,6 +17,8 @@ from lab.kube import Json
 
 _describe_versions = LaunchTemplates.describe_launch_template_versions
 _create_group = AutoScalingResponse.create_auto_scaling_group
+_update_group = AutoScalingResponse.update_auto_scaling_group
+_put_warm_pool = AutoScalingResponse.put_warm_pool
 
 
 def install() -> None:
@@ -47,6 +49,27 @@ class Actions(AutoScalingResponse):
                 hook.get("HeartbeatTimeout"), hook.get("DefaultResult"),
             )  # fmt: skip
         return reply
+
+    def update_auto_scaling_group(self) -> Any:
+        reply, group = _update_group(self), self._group()
+        if (rebalance := self._get_bool_param("CapacityRebalance")) is not None:
+            group.capacity_rebalance = rebalance
+        if (lifetime := self._get_int_param("MaxInstanceLifetime")) is not None:
+            group.max_instance_lifetime = lifetime or None
+        return reply
+
+    def put_warm_pool(self) -> Any:
+        reply, group = _put_warm_pool(self), self._group()
+        if group.warm_pool_configuration.max_group_prepared_capacity == -1:
+            group.warm_pool_configuration.max_group_prepared_capacity = None
+        group.reconcile()
+        return reply
+
+    def describe_warm_pool(self) -> Any:
+        group = self._group()
+        configuration = group.warm_pool_configuration
+        instances = group.warm_instances.describe(group.availability_zones[0])
+        return ActionResult({"WarmPoolConfiguration": configuration, "Instances": instances})
 
     def delete_auto_scaling_group(self) -> Any:
         if self._get_param("ForceDelete"):

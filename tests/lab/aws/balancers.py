@@ -13,11 +13,17 @@ from lab.kube import Json
 
 TARGET_HEALTH: dict[Registration, Json] = {
     "serving": {"State": "healthy"},
+    "initial": {"State": "initial", "Reason": "Elb.InitialHealthChecking"},
     "draining": {"State": "draining", "Reason": "Target.DeregistrationInProgress"},
     "out": {"State": "unused", "Reason": "Target.NotRegistered"},
 }
 INSTANCE_HEALTH: dict[Registration, Json] = {
     "serving": {"State": "InService", "Description": "N/A"},
+    "initial": {
+        "State": "OutOfService",
+        "Description": "Instance has not passed the configured HealthyThreshold number of health "
+        "checks consecutively.",
+    },
     "draining": {
         "State": "InService",
         "Description": "Instance deregistration currently in progress.",
@@ -50,7 +56,8 @@ def _register_new_instances(backend: Any, name: str) -> None:
         registrations = Group.behaviour.balancers.setdefault(balancer, {})
         for member in group.instance_states:
             if member.lifecycle_state == "InService":
-                registrations.setdefault(member.instance_id, "serving")
+                state: Registration = "serving" if Group.behaviour.passes_checks else "initial"
+                registrations.setdefault(member.instance_id, state)
 
 
 def _describe_target_health(request: Any) -> Any:
@@ -78,14 +85,15 @@ def _register(request: Any) -> Any:
 def _deregister(request: Any) -> Any:
     registrations, ids = _registrations_and_ids(request)
     for id in ids:
-        if registrations.get(id) == "serving":
+        if registrations.get(id) in ("serving", "initial"):
             registrations[id] = "out" if Group.behaviour.drains_at_once else "draining"
     return ActionResult({})
 
 
 def _registrations_and_ids(request: Any) -> tuple[dict[str, Registration], list[str]]:
-    """Returns the registrations of the request's load balancer, and the request's instance IDs."""
+    """Returns the load balancer's registrations, and the instances asked about: by default all."""
     balancer = request._get_param("TargetGroupArn") or request._get_param("LoadBalancerName")
     ids = [target["Id"] for target in request._get_param("Targets", [])]
     ids += [instance["InstanceId"] for instance in request._get_param("Instances", [])]
-    return Group.behaviour.balancers[balancer], ids
+    registrations = Group.behaviour.balancers[balancer]
+    return registrations, ids or [id for id, state in registrations.items() if state != "out"]

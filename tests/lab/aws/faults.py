@@ -61,11 +61,14 @@ class ThrottleReads(Fault):
         self._reads = count(1)
 
     def before(self, call: Call) -> None:
-        if call.is_write or next(self._reads) % self._every:
-            return
-        if call.service == "ec2":
-            raise AwsError(503, "RequestLimitExceeded", "Request limit exceeded.")
-        raise AwsError(400, "Throttling", "Rate exceeded")
+        if not call.is_write and next(self._reads) % self._every == 0:
+            raise throttling(call.service)
+
+
+def throttling(service: str) -> AwsError:
+    if service == "ec2":
+        return AwsError(503, "RequestLimitExceeded", "Request limit exceeded.")
+    return AwsError(400, "Throttling", "Rate exceeded")
 
 
 @dataclass

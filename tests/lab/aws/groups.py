@@ -10,6 +10,7 @@ from moto.autoscaling.exceptions import AutoscalingClientError, ValidationError
 from moto.autoscaling.models import ASG_NAME_TAG, Activity, FakeAutoScalingGroup
 
 from lab.aws.lag import History
+from lab.aws.warm_pool import Launch, WarmPool
 from lab.kube import Json
 from lab.machines import Fleet, Machine, State
 from lab.waiting import Timers
@@ -20,7 +21,7 @@ NO_CAPACITY = (
     "({zone}). Launching EC2 instance failed."
 )
 
-type Registration = Literal["serving", "draining", "out"]
+type Registration = Literal["initial", "serving", "draining", "out"]
 
 
 @dataclass
@@ -50,6 +51,8 @@ class AwsBehaviour:
     # If false, a deregistered instance stays in connection draining until the test changes its
     # state.
     drains_at_once: bool = False
+    # If false, a new instance's first health checks last until the test changes its state.
+    passes_checks: bool = True
     # AWS may send a shorter page than was asked for.
     page_size: int = 2
     # The image behind each SSM parameter.
@@ -100,12 +103,16 @@ class Group(FakeAutoScalingGroup):
     behaviour: ClassVar[AwsBehaviour]
     desired_capacity: int
     instance_states: list[Member]
+    mixed_instances_policy: Json | None
 
     def __init__(self, **settings: Any) -> None:
         # Both lists have the newest entry first.
         self.activities: list[Any] = []
         self.refreshes: list[Json] = []
         self.status: str | None = None
+        self.max_instance_lifetime: int | None = None
+        self.warm_pool = None
+        self.warm_instances = WarmPool()
         self._retrying = False
         super().__init__(**settings)
 
@@ -134,10 +141,14 @@ class Group(FakeAutoScalingGroup):
         sources = ("launch_config_name", "launch_template", "mixed_instances_policy")
         if any(changes[key] for key in sources):
             self.launch_config = self.launch_configuration_name = self.ec2_launch_template = None
+            if policy := changes["mixed_instances_policy"]:
+                # AWS keeps the parts of a policy that an update leaves out.
+                changes["mixed_instances_policy"] = _merged(self.mixed_instances_policy, policy)
             self.mixed_instances_policy = changes["mixed_instances_policy"]
             self._set_launch_configuration(*(changes[key] for key in sources))
         if (protected := changes["new_instances_protected_from_scale_in"]) is not None:
             self.new_instances_protected_from_scale_in = protected
+        self.health_check_type: str = changes["health_check_type"] or self.health_check_type
         self.min_size, self.max_size = low, high
         self.set_desired_capacity(size)
 
@@ -221,6 +232,11 @@ class Group(FakeAutoScalingGroup):
                     self._start_termination(
                         candidate, "a difference between desired and actual capacity"
                     )
+        room = self.max_size - self.desired_capacity
+        self.warm_instances.fill(self.warm_pool_configuration, room, self._current_launch)
+
+    def _current_launch(self) -> Launch:
+        return Launch(self.behaviour.resolve(self.image_id), self._current_template())
 
     def _sizes_after(self, changes: Json) -> tuple[int, int, int]:
         low = self.min_size if changes["min_size"] is None else changes["min_size"]
@@ -264,8 +280,7 @@ class Group(FakeAutoScalingGroup):
         return member
 
     def _new_member(self, zone: str) -> Member:
-        image = self.behaviour.resolve(self.image_id)
-        template = self._current_template()
+        image, template = self.warm_instances.take() or self._current_launch()
         tags = self.get_propagated_tags() | {ASG_NAME_TAG: self.name}
         [instance] = self.ec2_backend.run_instances(
             image, 1, None, [], instance_type=self.instance_type, placement=zone,
@@ -349,6 +364,9 @@ class Group(FakeAutoScalingGroup):
 
     def _finish_termination(self, member: Member) -> None:
         self.instance_states.remove(member)
+        for registrations in self.behaviour.balancers.values():
+            if member.instance_id in registrations:
+                registrations[member.instance_id] = "out"
         for activity in self.activities:
             if activity.description.endswith(member.instance_id):
                 activity.status_code, activity.progress = "Successful", 100
@@ -364,3 +382,11 @@ class Group(FakeAutoScalingGroup):
         activity = Activity(description, f"In response to {cause}.", self, status_code=status)
         self.activities.insert(0, activity)
         return activity
+
+
+def _merged(old: Json | None, new: Json) -> Json:
+    merged = dict(old or {})
+    for key, value in new.items():
+        is_nested = isinstance(value, dict) and key != "LaunchTemplateSpecification"
+        merged[key] = _merged(merged.get(key), value) if is_nested else value
+    return merged

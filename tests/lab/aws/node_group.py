@@ -8,6 +8,9 @@ from lab.kube import Json
 from lab.kubelets import Kubelets
 from lab.machines import Fleet, Image, Machine
 
+# The processes that noderoll suspends.
+AUTOMATION = ("AZRebalance", "AlarmNotification", "InstanceRefresh")
+
 
 def register(kubelets: Kubelets, image: Image) -> str:
     name = f"ami-{len(kubelets.images) + 1:08x}"
@@ -84,6 +87,12 @@ class NodeGroup:
             **group, TargetGroupARNs=[target_group_arn(target_group)]
         )
         self.account.autoscaling.attach_load_balancers(**group, LoadBalancerNames=[classic])
+
+    def tag_as_aws(self, key: str, value: str) -> None:
+        """Adds a tag of the kind that only AWS's own services may set."""
+        place = {"ResourceId": self.name, "ResourceType": "auto-scaling-group"}
+        tag = {"Key": key, "Value": value, "PropagateAtLaunch": False}
+        self.account.autoscaling.create_or_update_tags(Tags=[place | tag])
 
     def hold_terminations(self) -> None:
         self.account.autoscaling.put_lifecycle_hook(

@@ -15,10 +15,13 @@ from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_ba
 from werkzeug.test import Client
 
 from lab.aws import actions, balancers
-from lab.aws.faults import Call, Fault, ReplyLost
+from lab.aws.faults import Call, Fault, ReplyLost, throttling
 from lab.aws.groups import AwsBehaviour, Group
 from lab.aws.signing import AwsError, Keys
 from lab.control_plane import ADMIN
+from lab.models import Mismatch
+from lab.models import aws as models
+from lab.rate_limits import Buckets, Limit
 from lab.waiting import wait_for
 
 SERVICE_BY_VERSION = {
@@ -27,6 +30,11 @@ SERVICE_BY_VERSION = {
     "2012-06-01": "elasticloadbalancing",
     "2015-12-01": "elasticloadbalancing",
     "2011-06-15": "sts",
+}
+# An account's budgets. Auto Scaling publishes none.
+LIMITS = {
+    "ec2": Limit("EC2 reads", 100, 20 * 60),
+    "elasticloadbalancing": Limit("load balancing", 40, 10 * 60),
 }
 
 type Reply = tuple[int, bytes]
@@ -56,6 +64,7 @@ class AwsServer(ThreadingHTTPServer):
         autoscaling_backends.reset()
         ec2_backends.reset()
         self.calls, self.faults, self.rejections = [], [], []
+        self.buckets = Buckets()
 
     def finish_calls(self) -> None:
         """Releases held calls and waits for them to end, so that none affects the next test."""
@@ -87,6 +96,7 @@ class AwsServer(ThreadingHTTPServer):
         self.calls.append(call)
         faults = list(self.faults)
         try:
+            self._admit(call)
             for fault in faults:
                 fault.before(call)
             reply = self._forward_to_moto(call, path, headers, body)
@@ -100,6 +110,15 @@ class AwsServer(ThreadingHTTPServer):
         code = re.search(rb"<Code>(.*?)</Code>", reply[1]) if reply[0] >= 400 else None
         call.outcome = code[1].decode() if code else "ok"
         return reply
+
+    def _admit(self, call: Call) -> None:
+        try:
+            models.check(call.params)
+        except Mismatch as mismatch:
+            self.behaviour.timers.errors.append(mismatch)
+        with self.behaviour.lock:
+            if (limit := LIMITS.get(call.service)) and not self.buckets.take(limit):
+                raise throttling(call.service)
 
     def _state_for(self, call: Call) -> AbstractContextManager[None]:
         """Returns a context in which moto has the state that the call is to see."""

@@ -16,8 +16,11 @@ from lab.azure.scale_sets import ScaleSets
 from lab.azure.virtual_machines import VirtualMachines
 from lab.harness import Lab
 from lab.kube import Json
+from lab.rate_limits import Buckets
 from lab.waiting import Timers
 
+# How many times as fast as a real one the clock runs, unless a test slows it.
+SPEED = 300
 # The first matching prefix applies. Disks and galleries have other versions than the rest of
 # Compute.
 API_VERSIONS = {
@@ -43,7 +46,8 @@ class Cloud:
         self.role: Role | None = None
         self.autoscale_settings: list[Json] = []
         self.hosts, self.images = Hosts(lab), Images()
-        self.operations = Operations(timers, self.lock, self.faults)
+        self.buckets = Buckets(SPEED)
+        self.operations = Operations(timers, self.lock, self.faults, self.buckets)
         self.vms = VirtualMachines(self.operations, self.hosts, self.images)
         instances = Instances(self.vms, self.hosts, self.images)
         self.scale_sets = ScaleSets(

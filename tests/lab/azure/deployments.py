@@ -22,6 +22,7 @@ class Deployments:
         return {
             f"GET {DEPLOYMENTS}/*": lambda _, name: Reply(200, _to_json(self.all[name])),
             f"PUT {DEPLOYMENTS}/*": self._put,
+            f"POST {DEPLOYMENTS}/*/validate": _validate,
         }
 
     def _put(self, call: Call, name: str) -> Reply:
@@ -50,6 +51,14 @@ class Deployments:
                 self._chain_steps(self._operations.of(steps[0]), steps[1:], overall)
 
         previous.then = take_next_step
+
+
+def _validate(call: Call, name: str) -> Reply:
+    _check(call, name, None)
+    asked = call.body["properties"]
+    resources = resources_of(asked["template"], asked.get("parameters", {}))
+    ids = [{"id": _step(it).path} for it in resources]
+    return Reply(200, {"properties": {"provisioningState": "Succeeded", "validatedResources": ids}})
 
 
 def _check(call: Call, name: str, existing: Resource | None) -> None:

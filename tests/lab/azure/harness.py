@@ -31,6 +31,8 @@ from lab.machines import Image
 from lab.runs import Run
 from lab.waiting import wait_for
 
+# What the provider asks for, in seconds on the cloud's clock.
+POLL_INTERVAL = 25
 OLD = "24.04.9"
 OLD_IMAGE = ubuntu(OLD)
 
@@ -70,6 +72,10 @@ class Azure:
         patch = {"properties": {"virtualMachineProfile": profile}}
         self._write("PATCH", SCALE_SETS, {group.name: patch})
 
+    def rewrite(self, group: ScaleSet) -> None:
+        """Writes the set back unchanged, as `az vmss update` does."""
+        self._write("PUT", SCALE_SETS, {group.name: group.body | {"sku": group.describe()["sku"]}})
+
     def availability_set(self, group: str, vms: list[str]) -> None:
         """Creates an availability set with these VMs, and waits until their nodes have joined."""
         body = {"location": LOCATION, "sku": {"name": "Aligned"}}
@@ -102,6 +108,8 @@ class Azure:
         return dict(pool)
 
     def rollout(self, *pools: Json) -> Path:
+        interval = f"{1000 * POLL_INTERVAL / self.cloud.buckets.speed:.0f}ms"
+        pools = tuple({"pollInterval": interval, **pool} for pool in pools)
         return self._lab.rollout(*pools, endpoints=self._endpoints)
 
     # Actions.

@@ -10,10 +10,11 @@ from lab.azure.documents import timestamp
 from lab.azure.faults import Fail, Faults, Stall
 from lab.azure.protocol import AzureError, Call, Reply, Routes
 from lab.kube import Json
+from lab.rate_limits import Buckets
 from lab.waiting import Timers
 
-# In seconds.
-DURATION = 0.2
+# In seconds on the cloud's clock.
+DURATION = 60
 RETRY_AFTER = {"Retry-After": "1"}
 # Azure's real operation URLs are signed, which makes them this long.
 SIGNATURE = {"t": "639021", "c": "MIIH" * 600, "s": "a-b_" * 85}
@@ -69,11 +70,12 @@ class Operation:
 
 
 class Operations:
-    def __init__(self, timers: Timers, lock: RLock, faults: Faults) -> None:
+    def __init__(self, timers: Timers, lock: RLock, faults: Faults, clock: Buckets) -> None:
         self.by_id: dict[str, Operation] = {}
         self._timers = timers
         self._lock = lock
         self._faults = faults
+        self._clock = clock
 
     def routes(self) -> Routes:
         return {
@@ -99,7 +101,7 @@ class Operations:
             work = _raise_internal_error
 
         def proceed() -> None:
-            self._timers.after(DURATION, lambda: self._finish(operation, work))
+            self._timers.after(DURATION / self._clock.speed, lambda: self._finish(operation, work))
 
         if stall := self._faults.triggered(Stall, call):
             stall.resume = proceed

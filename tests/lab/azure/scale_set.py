@@ -16,7 +16,6 @@ IMMUTABLE = (
     f"{PROFILE}.osProfile.computerNamePrefix",
     f"{PROFILE}.osProfile.adminUsername",
     f"{PROFILE}.{IMAGE}.publisher",
-    f"{PROFILE}.{IMAGE}.offer",
 )
 
 
@@ -54,10 +53,12 @@ class ScaleSet(Resource):
             self.operation.is_preempted = True
         return super().track_operation(operation, pending_state)
 
-    def replace_body(self, body: Json) -> None:
+    def replace_body(self, body: Json, is_put: bool) -> None:
+        """Stores the body. A PUT moves the model's date, even if it leaves the model as it is."""
         forbid_changes(self.body, body, IMMUTABLE)
-        if any(get_path(self.body, it) != get_path(body, it) for it in (PROFILE, "sku.name")):
-            self.model_version += 1
+        is_new = any(get_path(self.body, it) != get_path(body, it) for it in (PROFILE, "sku.name"))
+        self.model_version += is_new
+        if is_new or is_put:
             self.model_changed = timestamp()
         self.body = body
 

@@ -68,7 +68,7 @@ class ScaleSets:
         if group.state == "Deleting":
             message = f"Virtual Machine Scale Set '{group.name}' is marked for deletion."
             raise AzureError(409, "OperationNotAllowed", message)
-        group.replace_body(self._checked(group.name, body).body)
+        group.replace_body(self._checked(group.name, body).body, is_put=call.method == "PUT")
         return self._scale(call, "Updating", group).reply(200, group.describe())
 
     def _checked(self, name: str, body: Json) -> ScaleSet:

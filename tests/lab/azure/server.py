@@ -1,4 +1,4 @@
-"""The fake Azure's HTTP server: checks the bearer token, throttles calls and drops replies."""
+"""The fake Azure's HTTP server: checks and throttles calls, and drops replies."""
 
 import json
 import secrets
@@ -10,7 +10,10 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from lab.azure.cloud import Cloud
 from lab.azure.faults import LoseReply, Throttle
+from lab.azure.limits import bucket_of
 from lab.azure.protocol import AzureError, Call, Reply
+from lab.models import Mismatch
+from lab.models import azure as models
 
 # In seconds.
 THROTTLE = 1
@@ -57,7 +60,12 @@ class Server(ThreadingHTTPServer):
             raise AzureError(415, "UnsupportedMediaType", "Only 'application/json' is supported.")
         if call.method == "POST" and "content-length" not in call.headers:
             raise AzureError(411, "LengthRequired", "The request must have a content length.")
-        if self._cloud.faults.triggered(Throttle, call):
+        try:
+            models.check(call.method, call.path, call.query, call.body)
+        except Mismatch as mismatch:
+            self._errors.append(mismatch)
+        is_over_limit = (bucket := bucket_of(call)) and not self._cloud.buckets.take(*bucket)
+        if is_over_limit or self._cloud.faults.triggered(Throttle, call):
             self._throttled_until = time.monotonic() + THROTTLE
         elif time.monotonic() >= self._throttled_until:
             return

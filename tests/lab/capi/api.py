@@ -16,7 +16,13 @@ GROUPS = {
     "MachineDeployment": GROUP,
     "MachineSet": GROUP,
     "Machine": GROUP,
+    "MachineDrainRule": GROUP,
+    "MachineHealthCheck": GROUP,
     "LabMachine": INFRASTRUCTURE,
+    "LabMachineTemplate": INFRASTRUCTURE,
+    # These two are only for the example files to name.
+    "AWSMachineTemplate": INFRASTRUCTURE,
+    "KubeadmConfigTemplate": f"bootstrap.{GROUP}",
 }
 SCALABLE = ("MachineDeployment", "MachineSet")
 STRICT = "?fieldValidation=Strict"

@@ -153,7 +153,7 @@ class Controllers:
             self._tear_down(machine)
         elif is_terminating(machine):
             self._api.patch(machine, {"status": {"phase": "Deleting"}})
-        elif phase is None:
+        elif phase is None or (phase == "Provisioning" and not self.failures):
             self._provision(machine)
         elif phase == "Provisioned" and name(machine) in map(name, self._lab.cluster.nodes.all()):
             joined = {"phase": "Running", "nodeRef": {"name": name(machine)}}
@@ -172,7 +172,7 @@ class Controllers:
         self._lab.kubelets.roles.setdefault(pool, WORKER_ROLE)
         self._api.patch(machine, {"spec": {"providerID": provider_id}})
         self._lab.fleet.launch(launched)
-        self._api.patch(machine, {"status": {"phase": "Provisioned"}})
+        self._api.patch(machine, {"status": {"phase": "Provisioned", "conditions": []}})
 
     def _tear_down(self, machine: Json) -> None:
         if launched := self._launched.get(uid(machine)):

@@ -43,7 +43,14 @@ class ClusterApi:
     def template(self, template: str, image: Image | None = None) -> Json:
         """Registers an infrastructure template, and returns a reference to it."""
         self._lab.kubelets.images[template] = image or Image()
+        self.api.create("LabMachineTemplate", self.namespace, {"metadata": {"name": template}})
         return _reference(template)
+
+    def secret(self, secret: str) -> Json:
+        """Creates a bootstrap Secret, and returns a target's reference to it."""
+        secrets = f"/api/v1/namespaces/{self.namespace}/secrets"
+        self.api.server.kube.create(secrets, {"metadata": {"name": secret}})
+        return {"dataSecretName": secret}
 
     def group(self, kind: str, group: str, size: int) -> None:
         """Creates a MachineDeployment with OnDelete or a MachineSet, and waits for its nodes."""
@@ -75,7 +82,7 @@ class ClusterApi:
     def pool(self, kind: str, group: str, config: Json | None = None, **settings: object) -> Json:
         place = {"namespace": self.namespace, "cluster": CLUSTER, "kind": kind, "groups": [group]}
         provider = {"plugin": "cluster-api", "config": place | (config or {})}
-        defaults = {"settle": "0s", "readyTimeout": "80s"}
+        defaults = {"settle": "0s", "readyTimeout": "80s", "pollInterval": "100ms"}
         return {"name": group, "provider": provider, **defaults, **settings}
 
     def example(self, example: str) -> Path:

@@ -27,6 +27,10 @@ class Datacenter:
     has_capacity: bool = True
     # The names of the templates whose image has been deleted.
     without_image: set[str] = field(default_factory=set)
+    # The newest image of each family. A template uses the family that has its name, if any.
+    families: dict[str, str] = field(default_factory=dict)
+    # The images whose VMs fail a load balancer's health check.
+    unhealthy: set[str] = field(default_factory=set)
     numbers: "count[int]" = field(default_factory=lambda: count(4_200_000_000_000_000_001))
 
     def run_later(self, work: Callable[[], object], delay: float = STEP) -> None:
@@ -50,8 +54,12 @@ class Member:
     def path(self) -> str:
         return f"zones/{self.zone}/instances/{self.name}"
 
+    def boot_disk(self) -> Json:
+        image = self.machine and self.machine.image
+        return {"name": self.name, "sourceImage": f"{LINK}/global/images/{image}"}
+
     def describe(self) -> Json:
-        status = {"CREATING": "STAGING", "NONE": "RUNNING", "DELETING": "STOPPING"}[self.action]
+        status = {"NONE": "RUNNING", "DELETING": "STOPPING"}.get(self.action, "STAGING")
         version = {"instanceTemplate": self.template} if self.action != "DELETING" else None
         return omit_empty(
             {
@@ -110,6 +118,24 @@ class Group:
             "status": omit_empty({"isStable": is_stable, "autoscaler": autoscaler}),
         }
 
+    def health(self) -> list[Json]:
+        unhealthy = self._datacenter.unhealthy
+        return [
+            {
+                "instance": f"{LINK}/{it.path}",
+                "healthState": "UNHEALTHY" if it.machine.image in unhealthy else "HEALTHY",
+            }
+            for it in self.members
+            if it.machine and it.action == "NONE"
+        ]
+
+    def repair(self, member: Member) -> None:
+        """Recreates a VM, as after a Spot preemption: with its name and template, and a new ID."""
+        assert member.machine
+        self._datacenter.fleet.advance(member.machine, State.GONE)
+        member.action, member.machine = "RECREATING", None
+        self._datacenter.run_later(lambda: self._try_to_create(member))
+
     def configure(self, settings: Json) -> None:
         self.settings = settings
         self.fingerprint = uuid.uuid4().hex[:12]
@@ -154,18 +180,18 @@ class Group:
         return {zone: [it for it in self.active_members() if it.zone == zone] for zone in zones}
 
     def _try_to_create(self, member: Member) -> None:
-        if member.action != "CREATING":
+        if not member.action.endswith("CREATING"):
             return
         if failure := self._failure_to_create(member):
             self._note_failure(member, failure)
             self._datacenter.run_later(lambda: self._try_to_create(member), RETRY)
             return
-        member.last_errors = None
+        member.last_errors, template = None, member.template.rpartition("/")[2]
         member.machine = Machine(
             id=str(next(self._datacenter.numbers)),
             group=self.name,
             zone=member.zone,
-            image=member.template.rpartition("/")[2],
+            image=self._datacenter.families.get(template, template),
             provider_id=f"gce://{PROJECT}/{member.zone}/{member.name}",
             node=member.name,
         )
@@ -173,7 +199,7 @@ class Group:
         self._datacenter.run_later(lambda: self._finish_creating(member))
 
     def _finish_creating(self, member: Member) -> None:
-        if member.action == "CREATING":
+        if member.action.endswith("CREATING"):
             member.action = "NONE"
 
     def _failure_to_create(self, member: Member) -> GcpError | None:

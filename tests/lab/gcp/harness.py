@@ -89,6 +89,7 @@ class Gcp:
         assert [machine.image for machine in self._lab.fleet.existing()] == [NEW] * size
         assert sum(self.sizes().values()) == size
         assert not any(self.compute.faults.values()), self.compute.faults
+        assert self.compute.buckets.shares()["requests"] < 1 / 3
         assert all("requestId" in call.query for call in self.compute.writes)
 
     def _has_joined(self, group: Group) -> bool:

@@ -12,7 +12,7 @@ NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 WRITABLE = {
     *("name", "description", "baseInstanceName", "instanceTemplate", "versions", "targetSize"),
     *("updatePolicy", "distributionPolicy", "autoHealingPolicies", "namedPorts", "targetPools"),
-    *("listManagedInstancesResults", "fingerprint"),
+    *("instanceLifecyclePolicy", "listManagedInstancesResults", "fingerprint"),
 }
 
 # The work that an operation does later. Like the request's validation, it may raise `GcpError`.
@@ -35,6 +35,9 @@ class Project:
     def add_template(self, path: str) -> None:
         number, name = str(next(self.datacenter.numbers)), path.rpartition("/")[2]
         self.templates[path] = {"id": number, "name": name, "selfLink": f"{LINK}/{path}"}
+        image = f"family/{name}" if name in self.datacenter.families else name
+        disk = {"boot": True, "initializeParams": {"sourceImage": f"global/images/{image}"}}
+        self.templates[path]["properties"] = {"disks": [disk]}
 
     def template(self, link: str) -> Json:
         if relative(link) not in self.templates:

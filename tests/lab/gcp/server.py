@@ -15,6 +15,9 @@ from lab.gcp.operations import Operations
 from lab.gcp.project import Project, Work
 from lab.gcp.protocol import GcpError, not_found, omit_empty, page
 from lab.kube import Json
+from lab.models import Mismatch
+from lab.models import gcp as models
+from lab.rate_limits import Buckets, Limit
 from lab.stub import Reply, Request
 
 _SCOPE = r"(?P<scope>(?:zones|regions)/[^/]+)"
@@ -30,6 +33,9 @@ READS = {
     "regionOperations.get": "GET regions/[^/]+/operations/[^/]+",
     "instanceTemplates.get": "GET (global|regions/[^/]+)/instanceTemplates/[^/]+",
     "backendServices.list": "GET aggregated/backendServices",
+    "backendServices.get": "POST global/backendServices/(?P<name>[^/]+)/getHealth",
+    "images.getFromFamily": "GET zones/[^/]+/imageFamilyViews/(?P<name>[^/]+)",
+    "disks.list": f"GET {_SCOPE}/disks",
 }
 WRITES = {
     "insert": f"POST {_GROUPS}",
@@ -39,6 +45,8 @@ WRITES = {
     "resize": f"POST {_GROUP}/resize",
     "deleteInstances": f"POST {_GROUP}/deleteInstances",
 }
+# A project's default quota. It is the smallest of those for the methods above.
+LIMIT = Limit("requests", 1500, 1500)
 
 
 class Fault(Enum):
@@ -70,20 +78,29 @@ class Compute:
         self.faults: defaultdict[str, list[Fault]] = defaultdict(list)
         self.gates: defaultdict[str, Gate] = defaultdict(Gate)
         self.writes: list[Call] = []
+        self.buckets = Buckets()
 
     def answer(self, request: Request) -> Reply:
         with self.project.datacenter.lock:
             try:
+                self._check(request)
                 call = _route(request)
                 self._authorize(call, request.headers.get("Authorization", ""))
                 faults = self.faults[call.method]
                 fault = faults.pop(0) if faults else None
-                if fault == Fault.THROTTLE:
+                if fault == Fault.THROTTLE or not self.buckets.take(LIMIT):
                     raise GcpError(403, "rateLimitExceeded", "Rate Limit Exceeded")
                 result = self._write(call, fault) if call.method in WRITES else self._read(call)
             except GcpError as api_error:
                 return api_error.status, api_error.as_reply()
             return None if fault == Fault.LOSE_REPLY else (200, deepcopy(result))
+
+    def _check(self, request: Request) -> None:
+        url = urlsplit(request.path)
+        try:
+            models.check(request.method, url.path, dict(parse_qsl(url.query)), request.json)
+        except Mismatch as mismatch:
+            self.project.datacenter.timers.errors.append(mismatch)
 
     def _authorize(self, call: Call, header: str) -> None:
         scheme, _, token = header.partition(" ")
@@ -104,6 +121,14 @@ class Compute:
                 return self.operations.get(call.path)
             case "instanceTemplates.get":
                 return self.project.template(call.path)
+            case "images.getFromFamily":
+                return {"image": {"name": self.project.datacenter.families[call.name]}}
+            case "disks.list":
+                local = [it for group in groups for it in group.members if it.zone in call.scope]
+                return page("items", [it.boot_disk() for it in local if it.machine], call.query)
+            case "backendServices.get":
+                [group] = [it for it in groups if it.instance_group == call.body["group"]]
+                return omit_empty({"healthStatus": group.health()})
             case "backendServices.list":
                 services = [
                     {"name": group.backend_service, "backends": [{"group": group.instance_group}]}

@@ -1,0 +1,39 @@
+"""Checks the requests that the plugins' own tests have logged to the file in the argument."""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from lab.kube import Json
+from lab.models import Mismatch, aws, azure, gcp
+
+CLOUDS = ("aws", "azure", "gcp")
+
+
+def check(cloud: str, request: Json) -> None:
+    if cloud == "aws":
+        aws.check(dict(parse_qsl(request["body"], keep_blank_values=True)))
+    else:
+        url, body = urlsplit(request["url"]), json.loads(request["body"] or "null")
+        check_rest = azure.check if cloud == "azure" else gcp.check
+        check_rest(request["method"], unquote(url.path), dict(parse_qsl(url.query)), body)
+
+
+def main(log: Path) -> int:
+    counts, mismatches = Counter[str](), set()
+    for request in map(json.loads, set(log.read_text().splitlines())):
+        if (cloud := request["plugin"]) in CLOUDS:
+            counts[cloud] += 1
+            try:
+                check(cloud, request)
+            except Mismatch as mismatch:
+                mismatches.add(f"{cloud}: {mismatch}")
+    mismatches |= {f"{cloud}: no request was logged" for cloud in CLOUDS if not counts[cloud]}
+    print(f"checked distinct requests: {dict(counts)}", *sorted(mismatches), sep="\n")
+    return 1 if mismatches else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))
