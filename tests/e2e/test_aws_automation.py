@@ -3,6 +3,7 @@
 import pytest
 
 from lab.aws.balancers import target_group_arn
+from lab.aws.faults import Deny
 from lab.aws.iam import Policy
 from lab.aws.node_group import AUTOMATION
 from lab.machines import Image
@@ -129,3 +130,24 @@ def test_the_recipe_for_eksctl_rolls_to_a_target_and_its_stack_keeps_the_group(l
 
     assert swap.codes("blocker") == {"stack-owned"}
     lab.assert_rolled(launches=2)
+
+
+def test_a_role_that_may_not_empty_a_warm_pool_leaves_nothing_suspended(lab):
+    workers = lab.group("workers", 1, bounds=(0, 4))
+    lab.account.autoscaling.put_warm_pool(AutoScalingGroupName="workers", MinSize=1)
+    workers.upgrade()
+    lab.aws.inject(Deny("PutWarmPool"))
+
+    assert lab.apply(lab.rollout(pool("workers"))).expect(1).says("PutWarmPool")
+
+    lab.assert_clean(launches=0)
+    lab.aws.calls.clear()
+
+
+def test_an_ignored_load_balancer_holds_up_no_node(lab):
+    behind_balancers(lab)
+    config = {"groups": ["workers"], "ignoreBalancerHealth": ["ingress", "legacy"]}
+
+    lab.apply(lab.rollout(pool("workers", config))).expect(0)
+
+    lab.assert_rolled(launches=1)

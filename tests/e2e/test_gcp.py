@@ -178,3 +178,14 @@ def test_an_old_vm_that_is_repaired_in_mid_roll_is_replaced_like_the_others(lab,
 
     run.expect(0)
     assert [machine.image for machine in lab.fleet.existing()] == [NEW] * 2
+
+
+def test_a_group_whose_only_old_vm_is_being_recreated_is_not_called_up_to_date(lab, gcp):
+    group = gcp.group(ZONAL, "workers", 1)
+    gcp.upgrade(group)
+    gcp.allow("plan", "apply")
+    with gcp.datacenter.lock:
+        gcp.datacenter.has_capacity = False
+        group.repair(group.members[0])
+
+    assert lab.apply(gcp.rollout(IN_ONE_ZONE)).expect(1).says("under-repair")

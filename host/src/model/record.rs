@@ -82,10 +82,9 @@ pub struct PoolRecord {
     /// The DaemonSets that had no ready pod on the old nodes, and so say nothing about a new node's health.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub broken_daemon_sets: BTreeSet<Uid>,
-    /// The load balancers in which a Ready node was unhealthy at the start. Their checks may pass only where a certain
-    /// pod runs, and so say nothing about a new node's health.
+    /// The load balancers in which no old node was healthy at the start, and so no new one needs to be.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub partly_healthy_balancers: BTreeSet<String>,
+    pub unused_balancers: BTreeSet<String>,
     /// How many unschedulable pods each controller had at the start.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub backlog: BTreeMap<Uid, u32>,

@@ -115,10 +115,6 @@ impl Automation {
     pub fn restore(&self, api: Api<'_>, group: &Asg) -> Result<()> {
         let name = &group.name;
         update(api, name, self.settings_to_restore(group))?;
-        let now = group.warm_pool_configuration.as_ref();
-        if let Some(pool) = self.warm_pool.as_ref().filter(|was| now == Some(was) || now == Some(&emptied(was))) {
-            put_warm_pool(api, name, pool)?;
-        }
         let mut resumed = Vec::new();
         for process in &self.processes {
             match self.reason_to_stay_suspended(api, group, process)? {
@@ -129,7 +125,17 @@ impl Automation {
                 }
             }
         }
-        if_found(api.resume(name, &resumed)).map(drop)
+        if_found(api.resume(name, &resumed))?;
+        self.restore_warm_pool(api, group)
+    }
+
+    fn restore_warm_pool(&self, api: Api<'_>, group: &Asg) -> Result<()> {
+        match self.warm_pool.as_ref().zip(group.warm_pool_configuration.as_ref()) {
+            // The description may be from before the hold. If the role may not write the pool, the hold has not either.
+            Some((was, now)) if now == was => if_allowed(put_warm_pool(api, &group.name, was)).map(drop),
+            Some((was, now)) if *now == emptied(was) => put_warm_pool(api, &group.name, was),
+            _ => Ok(()),
+        }
     }
 
     /// Whether `AZRebalance` would terminate an instance because of what has happened during the hold.

@@ -116,7 +116,7 @@ impl Provider for Aws {
     fn set_serving(&self, _: &Pool, group: &str, instance: &str, serving: bool, op: &Operation) -> Result<Progress> {
         api::wait_if_throttled(match self.api().group(group)? {
             Some(group) if serving => traffic::register(self.api(), &group, instance, &op.undo),
-            Some(group) => traffic::deregister(self.api(), &group, instance, op),
+            Some(group) => traffic::deregister(self.api(), &group, instance, &self.ignore_balancer_health, op),
             None => Ok(Progress::Done),
         })
     }

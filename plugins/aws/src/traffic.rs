@@ -10,8 +10,10 @@ use crate::api::Api;
 use crate::asg::Asg;
 use crate::balancer::{Balancer, Health};
 
-/// Elastic Load Balancing refills an account's budget by 10 requests a second, of which noderoll takes under a third.
-const TIME_PER_REQUEST: Duration = Duration::from_millis(350);
+/// Elastic Load Balancing refills an account's budget by 10 requests a second, of which noderoll takes under a third:
+/// half of that for listings, and half for watching connections drain.
+const TIME_PER_REQUEST: Duration = Duration::from_millis(700);
+const SHORTEST_POLL: Duration = Duration::from_secs(2);
 
 /// Reports the instances in service that are not healthy in one of the group's load balancers.
 pub fn unhealthy(api: Api<'_>, group: &Asg, instances: &[Instance], ignored: &[String]) -> Result<Vec<Finding>> {
@@ -44,7 +46,7 @@ pub fn poll_interval(groups: &[Asg]) -> Option<Finding> {
 
 /// Deregisters from every load balancer before waiting for any, so that connections drain in parallel. The memo names
 /// those that the instance was in.
-pub fn deregister(api: Api<'_>, group: &Asg, instance: &str, op: &Operation) -> Result<Progress> {
+pub fn deregister(api: Api<'_>, group: &Asg, instance: &str, ignored: &[String], op: &Operation) -> Result<Progress> {
     // A hold switches these checks off. Without one, the group could terminate a deregistered instance before its node
     // is drained, and AWS deregisters it on termination anyway.
     if group.uses_elb_health_checks() {
@@ -65,7 +67,9 @@ pub fn deregister(api: Api<'_>, group: &Asg, instance: &str, op: &Operation) -> 
     let (mut draining, mut needing_it) = (Vec::new(), Vec::new());
     for (balancer, health) in &balancers {
         match &health[instance] {
-            Health::Healthy if is_the_last_healthy(group, health) => needing_it.push(balancer.name()),
+            Health::Healthy if is_the_last_healthy(group, health) && !ignored.iter().any(|it| it == balancer.name()) => {
+                needing_it.push(balancer.name());
+            }
             Health::Draining => draining.push(balancer.name()),
             _ => {
                 balancer.deregister(api, instance)?;
@@ -73,11 +77,15 @@ pub fn deregister(api: Api<'_>, group: &Asg, instance: &str, op: &Operation) -> 
             }
         }
     }
+    // Each instance that is draining polls all the load balancers.
+    let is_draining = |health: &&Health| **health == Health::Draining;
+    let polling = balancers.iter().map(|(_, health)| health.values().filter(is_draining).count()).max().unwrap_or(1);
+    let pause = (TIME_PER_REQUEST * (polling * Balancer::all_of(group).count()) as u32).max(SHORTEST_POLL);
     Ok(match (needing_it.join(", "), draining.join(", ")) {
         (names, _) if !names.is_empty() => {
-            Wait::seconds(2, format!("no other instance is healthy in {names} yet")).into()
+            Wait::new(pause, format!("no other instance is healthy in {names} yet")).into()
         }
-        (_, names) if !names.is_empty() => Wait::seconds(2, format!("connections are draining from {names}")).into(),
+        (_, names) if !names.is_empty() => Wait::new(pause, format!("connections are draining from {names}")).into(),
         _ => Progress::Done,
     })
 }

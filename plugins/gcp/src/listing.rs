@@ -69,6 +69,7 @@ impl Listing<'_> {
         findings.extend(self.template_finding(group, &own));
         findings.extend(self.target_blockers(group)?);
         findings.extend(self.not_named(group));
+        findings.extend(self.under_repair(group, wanted).filter(|_| instances.iter().all(|it| it.outdated.is_none())));
         findings.extend(group.places_by_stock().then(Finding::allows_uneven_zones));
         findings.extend(group.address.location.is_region.then(Finding::chooses_zones));
         findings.extend(self.config.serves_this_cluster(group, self.pool).then(Finding::this_cluster));
@@ -109,6 +110,15 @@ impl Listing<'_> {
             Err(_) if member.is_leaving() => None,
             Err(_) => Some("its template is not known".into()),
         }
+    }
+
+    /// Reports an outdated member that has no VM at present. It would come back outdated after the group was called current.
+    fn under_repair(&self, group: &Mig, wanted: &[Template]) -> Option<Finding> {
+        let is_repaired = |it: &&Member| it.vm().is_none() && !it.is_leaving() && !it.is_being_created();
+        let mut repaired = group.members.iter().filter(is_repaired).filter(|_| !self.pool.settings.absent);
+        let (member, how) = repaired.find_map(|member| Some((member, self.difference(member, wanted)?)))?;
+        let message = format!("{} is being recreated, and will come back outdated: {how}", member.name);
+        Some(Finding::blocker("under-repair", message).remedy("run again once it has a VM").even_if_current())
     }
 
     fn template_finding(&self, group: &Mig, own: &[Template]) -> Option<Finding> {

@@ -109,7 +109,7 @@ impl Finding {
     }
 
     /// Reports an instance that a load balancer does not take for healthy. The host does not count a new node until it
-    /// is. Report old instances too: a load balancer that fails on those is not held against new ones.
+    /// is. Report old instances too: a load balancer that fails all of those is not held against new ones.
     pub fn unhealthy_in_balancer(instance: &str, balancer: &str, reason: impl Into<String>) -> Self {
         let (instance, balancer) = (Some(instance.to_owned()), Some(balancer.to_owned()));
         Self { instance, balancer, ..Self::warning("unhealthy-in-balancer", reason) }

@@ -56,12 +56,33 @@ fn no_old_node_is_drained_for_a_new_one_that_is_unhealthy_in_its_load_balancer()
 }
 
 #[test]
-fn a_load_balancer_that_fails_a_ready_old_node_is_not_held_against_new_ones() {
+fn a_load_balancer_is_excused_only_if_it_fails_every_old_node() {
     play(Scenario::plain(2), async |harness| {
-        harness.report(|world| vec![about(world, 0, unhealthy())]);
+        harness.report(|world| vec![about(world, 0, unhealthy()), about(world, 1, unhealthy())]);
         assert_eq!(harness.concern("partly-healthy-balancer").await.severity, Severity::Warning);
 
         tokio::join!(harness.rolls(), harness.report_of_the_canary(2, unhealthy()));
+    });
+    play(Scenario::plain(2), async |harness| {
+        harness.report(|world| vec![about(world, 0, unhealthy())]);
+
+        tokio::join!(harness.fails_with("load balancer ingress"), harness.report_of_the_canary(2, unhealthy()));
+
+        assert_eq!(harness.machines("v1"), (2, 2));
+    });
+}
+
+#[test]
+fn a_new_node_that_turns_unhealthy_in_its_load_balancer_stops_the_rollout() {
+    play(Scenario::plain(4).in_one_zone(), async |harness| {
+        let relapse = async {
+            harness.until(|world| world.machines[..4].iter().any(|it| !it.is_alive())).await;
+            harness.report(|world| vec![about(world, 4, unhealthy())]);
+        };
+
+        tokio::join!(harness.fails_with("load balancer ingress"), relapse);
+
+        assert!(harness.machines("v1").0 >= 2);
     });
 }
 

@@ -24,6 +24,7 @@ pub fn check(view: PoolView, effects: &mut Effects) -> Result<(), Failure> {
     let failure = timed_out(step, view.api_timeout(), effects.waits());
     Err(match effects.waits().first() {
         Some(Wait::Unavailable { .. }) if !view.is_control_plane() => failure.remedy(NO_ROOM_REMEDY),
+        Some(Wait::GroupTurn { .. }) => failure.remedy("run again once the group has its new template"),
         _ => failure,
     })
 }

@@ -12,7 +12,7 @@ use crate::{
         effects::{Effects, NotDone, StepResult, done_if, is_done},
         soak_policies::SoakPolicies,
         time::Timer,
-        view::{Member, PoolView, health, steps},
+        view::{Member, PoolView, balancers, health, steps},
     },
 };
 
@@ -105,10 +105,11 @@ impl Soak {
     /// A node that this runner has not yet seen healthy is still arriving, and has `readyTimeout` instead.
     fn check_unhealthy(&self, view: PoolView, effects: &mut Effects, member: &Member) -> Result<(), Failure> {
         let objection = if member.is_ready() { validators::objection(view, effects, member)? } else { None };
-        let has_relapsed =
-            (!member.is_ready() || health::is_failing(view, member)) && view.run.healthy_in_soak.contains(member.id());
+        let balancer = balancers::wait(view, member);
+        let is_unhealthy = !member.is_ready() || health::is_failing(view, member) || balancer.is_some();
+        let has_relapsed = is_unhealthy && view.run.healthy_in_soak.contains(member.id());
         if has_relapsed && effects.run_deadline(Timer::UnhealthyInSoak, member.subject(), self.limit).is_expired() {
-            let wait = objection.map_or(Wait::NodeReady, |(wait, _)| wait);
+            let wait = objection.map(|(wait, _)| wait).or(balancer.filter(|_| member.is_ready())).unwrap_or(Wait::NodeReady);
             let cause = format!("it has been unhealthy for {}, and waits for {wait}", format_duration(self.limit));
             return Err(Failure::new(Step::Soak, cause));
         }

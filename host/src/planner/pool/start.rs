@@ -73,7 +73,7 @@ fn start(pool: &mut PoolMut, effects: &mut Effects) {
     });
     pool.rollout.file_digest.clone_from(&pool.input.intent.file_digest);
     host_checks::note_broken_daemon_sets(pool);
-    pool.record.partly_healthy_balancers = balancers::partly_healthy(pool.view());
+    pool.record.unused_balancers = balancers::unused(pool.view());
     pool.run.start(pool.input.now);
     announce(pool.view(), effects, |outdated, size| EventKind::Started { outdated, size });
     if marks::has_any(pool.view()) && !pool.rollout.results.contains_key(&pool.name) {

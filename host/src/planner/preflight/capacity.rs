@@ -16,7 +16,7 @@ use crate::{
         symptom::cause_among,
         view::{
             Counts, Member, PoolView,
-            balancers::partly_healthy,
+            balancers::failing_old_nodes,
             capacity, changes,
             eligibility::{self, NO_ROOM_REMEDY},
             ownership,
@@ -126,13 +126,17 @@ fn check_findings(view: PoolView, report: &mut Report, preflight: &[Finding]) {
 }
 
 fn check_balancers(view: PoolView, report: &mut Report) {
-    let balancers = if view.has_record { view.record.partly_healthy_balancers.clone() } else { partly_healthy(view) };
-    for name in balancers.iter().filter(|_| view.has_outdated() && !view.spec.absent) {
-        let message = format!(
-            "some Ready nodes are unhealthy in the load balancer {name}, so new nodes need not be healthy in it"
-        );
-        let remedy = "unless its check is meant to pass only where a certain pod runs, mend those nodes first";
-        report.add(Concern::warning("partly-healthy-balancer", message).remedy(remedy));
+    for (name, is_all) in failing_old_nodes(view).into_iter().filter(|_| view.has_outdated() && !view.spec.absent) {
+        let is_excused = if view.has_record { view.record.unused_balancers.contains(&name) } else { is_all };
+        let concern = if is_excused {
+            let message = format!("no old node is healthy in the load balancer {name}, so new nodes need not be");
+            Concern::warning("partly-healthy-balancer", message)
+        } else {
+            let message = format!("some Ready nodes are unhealthy in the load balancer {name}, and new nodes must not be");
+            let remedy = "if its check passes only where a certain pod runs, name it in the provider's `ignoreBalancerHealth`";
+            Concern::warning("partly-healthy-balancer", message).remedy(remedy)
+        };
+        report.add(concern);
     }
 }
 

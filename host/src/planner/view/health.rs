@@ -2,14 +2,15 @@
 
 use itertools::Itertools;
 
-use super::{hook_points, labels, member::Member, pool_view::PoolView, run::UpdateHeartbeat};
+use super::{balancers, hook_points, labels, member::Member, pool_view::PoolView, run::UpdateHeartbeat};
 use crate::{
     model::{Attempt, Failure, HookPoint, Moment, NodeEntry, Reply, Subject, Verb, Wait},
     planner::{mark::Mark, symptom::cause_among},
     spec::printable,
 };
 
-/// Whether the member has passed every check, without a break, for `settle`. Only its Node's readiness can end that.
+/// Whether the member has passed every check, without a break, for `settle`. Its Node's readiness, a validator or a load
+/// balancer can end that.
 /// In a pool that this run is not working on, being Ready is enough.
 pub fn is_validated(view: PoolView, member: &Member) -> bool {
     let is_validating = view.has_record && view.record.closing.is_none() && view.run.started_at().is_some();
@@ -61,7 +62,8 @@ pub fn have_validators_passed(view: PoolView, member: &Member, healthy_since: Mo
 /// The host's own checks are only for a node that the rollout has launched or updated.
 pub fn has_passed_host_checks(view: PoolView, member: &Member, healthy_since: Moment) -> bool {
     let is_untouched = member.is_preexisting && !view.is_retiring(member);
-    is_untouched || view.run.passed_host_checks.get(member.id()) == Some(&healthy_since)
+    let has_passed = view.run.passed_host_checks.get(member.id()) == Some(&healthy_since);
+    is_untouched || (has_passed && balancers::unhealthy_in(view, member).is_none())
 }
 
 fn awaits_ready_hook(view: PoolView, member: &Member) -> bool {

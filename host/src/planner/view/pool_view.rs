@@ -25,7 +25,7 @@ use crate::{
 /// The cloud and the API server get at least this long, since their pace has nothing to do with how fast nodes boot.
 const SHORTEST_API_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 /// The longest interval that a provider may ask for.
-const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(60);
+const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(5 * 60);
 
 /// An immutable view of one pool. It dereferences to the `ObservedPool`.
 #[derive(Clone, Copy)]

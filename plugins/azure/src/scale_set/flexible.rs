@@ -56,7 +56,7 @@ pub fn unseen_change<'a>(set: &ScaleSet<'_>, current: impl Iterator<Item = &'a V
     let older = current.filter(|vm| !vm.is_deleting() && is_older(vm, Some(date))).count();
     (older > 0).then(|| {
         let message = format!(
-            "{older} of the VMs of {} match all that Azure shows of the model, but it was written after them, at {date:.0}",
+            "the model of {} was written at {date:.0}, after {older} of its VMs; they match all that Azure shows of it",
             set.name()
         );
         let remedy = "if that changed custom data, extensions or the network, run `apply --force`";
