@@ -67,7 +67,9 @@ pub fn deregister(api: Api<'_>, group: &Asg, instance: &str, ignored: &[String],
     let (mut draining, mut needing_it) = (Vec::new(), Vec::new());
     for (balancer, health) in &balancers {
         match &health[instance] {
-            Health::Healthy if is_the_last_healthy(group, health) && !ignored.iter().any(|it| it == balancer.name()) => {
+            Health::Healthy
+                if is_the_last_healthy(group, health) && !ignored.iter().any(|it| it == balancer.name()) =>
+            {
                 needing_it.push(balancer.name());
             }
             Health::Draining => draining.push(balancer.name()),

@@ -38,7 +38,9 @@ pub fn findings(pool: &Pool, tree: &Tree) -> Result<Vec<Finding>> {
     let turn = pending_version(tree).map(|version| match is_deferred(tree) {
         true => Finding::warning("upgrade-deferred", format!("the topology holds {root} back from {version}"))
             .even_if_current(),
-        false => Finding::awaits_turn(format!("{root} gets {version} once the control plane and any deployments before it have that")),
+        false => Finding::awaits_turn(format!(
+            "{root} gets {version} once the control plane and any deployments before it have that"
+        )),
     });
     Ok(std::iter::once(managed).chain(turn).collect())
 }

@@ -136,7 +136,8 @@ fn a_swap_does_not_merge_groups_of_different_zones() {
 #[test]
 fn a_repair_that_fails_is_neither_a_failed_launch_nor_one_to_withdraw() {
     let rig = Rig::zonal(replace());
-    rig.cloud().add(ZONAL, vec![vm("a"), with(unlaunched("spot"), json!({"currentAction": "RECREATING"}))]);
+    let repair = json!({"currentAction": "RECREATING", "version": vm("a")["version"]});
+    rig.cloud().add(ZONAL, vec![vm("a"), with(unlaunched("spot"), repair)]);
     assert_eq!(codes(&rig), "");
     assert_eq!(rig.error_without_writes(resize(2, 1)), ErrorKind::Conflict);
 }
