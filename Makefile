@@ -98,9 +98,9 @@ lint-python: lab-tools
 	cd tests && "$(lab_bin)/python" -m mutants --check
 	cd tests && "$(lab_bin)/ruff" check . ../examples ../$(python_templates)
 	cd tests && "$(lab_bin)/ruff" format --check . ../examples ../$(python_templates)
-	cd tests && "$(lab_bin)/mypy" --strict mutants structure.py freeze.py lab bench $(addprefix ../,$(wildcard $(rust_examples:%=%/*.py)))
+	cd tests && "$(lab_bin)/mypy" --strict mutants structure.py freeze.py lab bench
 	rm -rf "$(bindings)"
-	"$(lab_bin)/componentize-py" --wit-path wit $(roles:%=--world %-plugin) bindings "$(bindings)"
+	"$(lab_bin)/componentize-py" --wit-path wit $(roles:%=--world %-plugin) --world launcher-plugin bindings "$(bindings)"
 	set -e; cd tests; for project in $(roles:%=$(python_templates)/%) $(python_examples); do \
 		MYPYPATH="$(bindings):../$(python_templates)/any" "$(lab_bin)/mypy" --strict ../$$project; \
 	done

@@ -10,7 +10,7 @@ requirements=$(dirname "$0")/../tests/requirements.txt
 case $name in
 lab)
     packages="kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 prometheus=2.34.0 oras=1.2.3"
-    packages="$packages kubernetes-helm=4.2.0 python=3.12.15 pip"
+    packages="$packages kubernetes-helm=4.2.0 cosign=3.0.4 python=3.12.15 pip"
     pins="$packages $(cksum <"$requirements")"
     ;;
 real)

@@ -18,7 +18,7 @@ listen: 0.0.0.0:8080
 stateNamespace: noderoll-state
 createStateNamespace: true
 
-# The `spec` of the operator's configuration: endpoints, plugins and allow.
+# The `spec` of the operator's configuration: endpoints, plugins, allow and trust.
 config: {}
 
 # Rights that not every rollout needs.

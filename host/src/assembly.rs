@@ -39,7 +39,7 @@ impl Wiring {
 
 /// With the other clusters that the rollout names.
 pub async fn egress(rollout: &Rollout, fence: Fence) -> Result<Egress, BindError> {
-    let mut egress = Egress::new(&rollout.spec.endpoints, fence);
+    let mut egress = Egress::new(&rollout.spec.endpoints, fence).with_secrets(&rollout.spec.plugins);
     for (name, endpoint) in rollout.spec.endpoints.iter().filter(|(_, endpoint)| endpoint.is_cluster()) {
         let (kubeconfig, context) = (endpoint.kubeconfig.clone(), endpoint.context.clone());
         let kube = Kube::connect(cluster::Options { kubeconfig, context }).await;

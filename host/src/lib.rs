@@ -5,6 +5,8 @@ pub mod cli;
 mod cluster;
 mod conformance;
 pub mod egress;
+#[cfg(test)]
+mod fuzzing;
 pub mod model;
 mod operator;
 pub mod planner;

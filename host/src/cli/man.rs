@@ -24,5 +24,5 @@ pub fn run(Args { dir }: &Args, root: Command) -> Result<(), Exit> {
 
 fn write_pages(command: &Command, dir: &Path) -> io::Result<()> {
     Man::new(command.clone()).source(concat!("noderoll ", env!("CARGO_PKG_VERSION"))).generate_to(dir)?;
-    command.get_subcommands().try_for_each(|command| write_pages(command, dir))
+    command.get_subcommands().filter(|it| !it.is_hide_set()).try_for_each(|command| write_pages(command, dir))
 }

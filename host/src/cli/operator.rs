@@ -10,7 +10,6 @@ use super::{
 use crate::{
     cluster::STATE_NAMESPACE,
     operator::Operator,
-    plugin::{Sandbox, default_cache_dir},
     spec::{OperatorConfig, parse_span},
 };
 
@@ -49,7 +48,7 @@ async fn operate(args: Args) -> Result<(), Exit> {
     let operator = Operator {
         config: args.config.as_deref().map(OperatorConfig::read).transpose()?.unwrap_or_default(),
         kube: args.cluster.connect().await?.with_state_namespace(&args.state_namespace).with_shared_watches(),
-        sandbox: Sandbox::new(default_cache_dir()).when_slow(|doing| tracing::warn!("{doing}")),
+        sandbox: super::setup::quiet_sandbox().when_slow(|doing| tracing::warn!("{doing}")),
         audit: args.audit.open()?,
         interval: args.interval,
         metrics: Default::default(),

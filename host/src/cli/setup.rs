@@ -15,7 +15,7 @@ use crate::{
     egress::{Audit, Egress},
     model::{Access, Concern, Plan, declared_name},
     planner::Intent,
-    plugin::{BindError, Sandbox, default_cache_dir},
+    plugin::{BindError, CompileLimit, Sandbox, default_cache_dir},
     ports::{Clock, Cluster, ClusterReader, Fence},
     runner::{RolloutControl, RunError, Runner},
     spec::{File, did_you_mean},
@@ -63,7 +63,7 @@ pub struct ClusterFlags {
 
 #[derive(clap::Args)]
 pub struct AuditFlag {
-    /// Add a line of JSON to this file for each request of a plugin, sent or refused
+    /// Add a line of JSON to this file for each request of a plugin, sent or refused, and for each reply
     #[arg(long, value_name = "FILE")]
     pub audit_log: Option<PathBuf>,
 }
@@ -191,8 +191,13 @@ impl AuditFlag {
 /// Creates the plugin sandbox, and shows a spinner until it is dropped. The plugins that it loads may outlive it.
 pub fn sandbox() -> Sandbox {
     let spinner = view::spinner("loading plugins");
-    Sandbox::new(default_cache_dir())
-        .when_slow(move |doing| spinner.suspend(|| terminal::eprint(&terminal::sanitize(doing))))
+    quiet_sandbox().when_slow(move |doing| spinner.suspend(|| terminal::eprint(&terminal::sanitize(doing))))
+}
+
+pub fn quiet_sandbox() -> Sandbox {
+    let cache_dir = default_cache_dir();
+    let limit = CompileLimit::new(&["plugin", "compile"], cache_dir.as_deref());
+    Sandbox::new(cache_dir).with_compile_limit(limit)
 }
 
 /// Checks that each wanted pool is in the file.

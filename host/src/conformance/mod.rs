@@ -2,6 +2,7 @@
 
 pub mod cases;
 pub mod provider;
+pub mod recording;
 
 use serde::Serialize;
 

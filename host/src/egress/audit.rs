@@ -1,4 +1,4 @@
-//! The audit log: one JSON line for each request that a plugin asks to send.
+//! The audit log: a JSON line for each request that a plugin asks to send, and another for its reply.
 
 use std::{
     fs::{File, OpenOptions},
@@ -10,23 +10,59 @@ use std::{
 
 use serde::Serialize;
 use serde_with::skip_serializing_none;
+use uuid::Uuid;
 
+use super::Caller;
 use crate::model::Timestamp;
 
 #[derive(Clone)]
 pub struct Audit(Arc<File>);
 
-/// One line of the audit log. It omits the query, headers and body, which may contain secrets.
+/// What the lines about one request have in common. It omits the query, headers and body, which may contain secrets.
 #[skip_serializing_none]
 #[derive(Serialize)]
 pub struct Entry<'a> {
-    pub time: Timestamp,
     pub plugin: &'a str,
-    pub endpoint: &'a str,
-    pub request: &'a str,
-    /// `read`, `write` or `refused`.
-    pub decision: &'a str,
-    pub reason: Option<&'a str>,
+    endpoint: &'a str,
+    request: &'a str,
+    digest: &'a str,
+    operation: Option<Uuid>,
+    /// The names of the secrets that it asks to have filled in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<&'a str>,
+}
+
+/// What one line says about a request.
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(tag = "decision", rename_all = "lowercase")]
+pub enum Event<'a> {
+    Read,
+    Write,
+    Refused {
+        reason: &'a str,
+    },
+    /// There is a `reason` in place of a `status` if no reply came.
+    Reply {
+        status: Option<u16>,
+        reason: Option<&'a str>,
+    },
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    time: Timestamp,
+    #[serde(flatten)]
+    entry: &'a Entry<'a>,
+    #[serde(flatten)]
+    event: &'a Event<'a>,
+}
+
+impl<'a> Entry<'a> {
+    pub fn new(caller: Caller<'a>, endpoint: &'a str, request: &'a str) -> Self {
+        let Caller { plugin, digest, write_access, .. } = caller;
+        Self { plugin, endpoint, request, digest, operation: write_access.operation(), secrets: Vec::new() }
+    }
 }
 
 impl Audit {
@@ -34,8 +70,37 @@ impl Audit {
         OpenOptions::new().create(true).append(true).mode(0o600).open(path).map(Arc::new).map(Self)
     }
 
-    /// Appends the entry with a single write, so that concurrent entries do not interleave.
-    pub fn append(&self, entry: &Entry<'_>) -> io::Result<()> {
-        (&*self.0).write_all(format!("{}\n", serde_json::to_string(entry)?).as_bytes())
+    /// Appends the line with a single write, so that concurrent lines do not interleave.
+    pub fn append(&self, entry: &Entry<'_>, event: &Event<'_>) -> io::Result<()> {
+        let line = serde_json::to_string(&Line { time: Timestamp::now(), entry, event })?;
+        (&*self.0).write_all(format!("{line}\n").as_bytes())
+    }
+
+    pub fn await_reply<'a>(&'a self, entry: &'a Entry<'a>) -> AwaitedReply<'a> {
+        AwaitedReply { audit: self, entry: Some(entry) }
+    }
+}
+
+/// Writes the line for a reply. If it is dropped first, as when a call runs out of time, the line says so.
+pub struct AwaitedReply<'a> {
+    audit: &'a Audit,
+    entry: Option<&'a Entry<'a>>,
+}
+
+impl AwaitedReply<'_> {
+    pub fn finish(mut self, status: Option<u16>, reason: Option<&str>) {
+        self.write(&Event::Reply { status, reason });
+    }
+
+    fn write(&mut self, event: &Event<'_>) {
+        if let Some(Err(error)) = self.entry.take().map(|entry| self.audit.append(entry, event)) {
+            tracing::warn!("cannot write a reply to the audit log: {error}");
+        }
+    }
+}
+
+impl Drop for AwaitedReply<'_> {
+    fn drop(&mut self) {
+        self.write(&Event::Reply { status: None, reason: Some("the plugin's call ended first") });
     }
 }

@@ -29,6 +29,35 @@ const ALLOWED_HEADERS: [&str; 12] = [
 ];
 const OWN_HEADER_PREFIX: &str = "x-noderoll-";
 
+/// The starts of the headers that cannot be granted. They change who asks, for what, or how the request is framed, or
+/// they would have the reply compressed or cut up, so that a secret could not be found in it.
+const UNGRANTABLE_HEADERS: [&str; 24] = [
+    "accept-charset",
+    "accept-encoding",
+    "authorization",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "cookie",
+    "expect",
+    "forwarded",
+    "host",
+    "impersonate-",
+    "proxy-",
+    "range",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "x-amz-date",
+    "x-amz-security-token",
+    "x-forwarded-",
+    "x-http-method",
+    "x-method-override",
+    "x-original-",
+    "x-remote-",
+    "x-rewrite-",
+];
+
 /// Parameters through which common servers let a query replace the method or the headers.
 const OVERRIDING_PARAMETERS: [&str; 5] =
     ["_method", "_httpmethod", "x-http-method-override", "$httpmethod", "$httpheaders"];
@@ -64,12 +93,13 @@ impl Checked {
 }
 
 impl Request {
-    pub(super) fn check(&self) -> Result<Checked, String> {
+    /// `granted` has the headers that the plugin may set at this endpoint, besides those that any may.
+    pub(super) fn check(&self, granted: &[HeaderName]) -> Result<Checked, String> {
         check_endpoint_name(&self.endpoint)?;
         let target = target(&self.path_and_query)?;
         let mut http = http::Request::new(self.body.clone());
         *http.method_mut() = method(&self.method)?;
-        *http.headers_mut() = headers(&self.headers)?;
+        *http.headers_mut() = headers(&self.headers, granted)?;
         *http.uri_mut() = target.into();
         let subject = Subject::of(&self.endpoint, &http)?;
         Ok(Checked { endpoint: self.endpoint.clone(), subject, http })
@@ -103,14 +133,15 @@ fn target(text: &str) -> Result<PathAndQuery, String> {
     }
 }
 
-fn headers(pairs: &[(String, String)]) -> Result<HeaderMap, String> {
+fn headers(pairs: &[(String, String)], granted: &[HeaderName]) -> Result<HeaderMap, String> {
     if pairs.len() > MAX_HEADERS {
         return Err(format!("it has more than {MAX_HEADERS} headers"));
     }
     let mut headers = HeaderMap::new();
     for (name, value) in pairs {
-        let allowed = name.parse().ok().filter(is_allowed_header);
-        let name = allowed.ok_or_else(|| format!("a plugin may not set the header {}", quoted(name)))?;
+        let allowed = name.parse().ok().filter(|name| is_allowed_header(name) || granted.contains(name));
+        let name =
+            allowed.ok_or_else(|| format!("a plugin may not set the header {} without a grant", quoted(name)))?;
         let plain = value.is_ascii() && value.len() <= MAX_HEADER_VALUE;
         let value = HeaderValue::from_str(value).ok().filter(|_| plain);
         let value = value.ok_or_else(|| format!("the header `{name}` must be one line of ASCII, up to 4 KiB"))?;
@@ -123,4 +154,17 @@ fn headers(pairs: &[(String, String)]) -> Result<HeaderMap, String> {
 
 fn is_allowed_header(name: &HeaderName) -> bool {
     ALLOWED_HEADERS.contains(&name.as_str()) || name.as_str().starts_with(OWN_HEADER_PREFIX)
+}
+
+/// Parses the name of a header in a grant.
+pub fn grantable_header(text: &str) -> Result<HeaderName, String> {
+    let name: HeaderName = text.parse().map_err(|_| format!("{} is not the name of a header", quoted(text)))?;
+    // Some servers take an underscore for a hyphen.
+    let normal = name.as_str().replace('_', "-");
+    if normal == "te" || UNGRANTABLE_HEADERS.iter().any(|start| normal.starts_with(start)) {
+        return Err(format!(
+            "the header `{name}` cannot be granted; if it is needed, put it in the endpoint's `headers`"
+        ));
+    }
+    Ok(name)
 }

@@ -45,7 +45,8 @@ impl Subject {
         let (method, path) = (request.method().clone(), request.uri().path().to_owned());
         let segments = syntax::segments(&path)?;
         match aws::Service::named(endpoint)? {
-            Some(_) => aws::action_of(request).map(Self::Action),
+            Some(_) if segments.is_empty() => aws::action_of(request).map(Self::Action),
+            Some(_) => aws::check_rest_request(request).map(|()| Self::Path { method, path, segments }),
             None => Ok(Self::Path { method, path, segments }),
         }
     }
@@ -53,7 +54,13 @@ impl Subject {
 
 impl Rule {
     pub fn parse(endpoint: &str, text: &str) -> Result<Self, String> {
-        if aws::Service::named(endpoint)?.is_some() { Self::action(text) } else { Self::path(text) }
+        let is_aws = aws::Service::named(endpoint)?.is_some();
+        match if is_aws && !text.contains(' ') { Self::action(text) } else { Self::path(text) }? {
+            Self::Path(rule) if is_aws && rule.text == "/" => {
+                Err("on AWS a request to `/` is granted by its action, such as DescribeInstances".to_owned())
+            }
+            rule => Ok(rule),
+        }
     }
 
     fn action(text: &str) -> Result<Self, String> {

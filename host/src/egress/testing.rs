@@ -90,7 +90,7 @@ pub fn endpoint(url: &str) -> Endpoint {
 
 pub fn grant(endpoint: &str, read: &[&str], write: &[&str]) -> BTreeMap<String, Grant> {
     let owned = |rules: &[&str]| rules.iter().map(|rule| rule.to_string()).collect();
-    [(endpoint.to_owned(), Grant { read: owned(read), write: owned(write) })].into()
+    [(endpoint.to_owned(), Grant { read: owned(read), write: owned(write), ..Grant::default() })].into()
 }
 
 /// `line` is `METHOD TARGET`.
@@ -108,12 +108,21 @@ pub struct Client {
 
 impl Client {
     pub fn new(egress: Egress, grants: &BTreeMap<String, Grant>) -> Self {
-        Self { egress, grants: Grants::parse(grants).unwrap(), write_access: super::WriteAccess::Write }
+        Self {
+            egress,
+            grants: Grants::parse(grants).unwrap(),
+            write_access: super::WriteAccess::Write(uuid::Uuid::nil()),
+        }
     }
 
     pub async fn send(&self, request: Request) -> PluginResult<Response> {
-        let caller =
-            Caller { plugin: "test", grants: &self.grants, write_access: self.write_access, reply_limit: 1000 };
+        let caller = Caller {
+            plugin: "test",
+            digest: "sha256:0",
+            grants: &self.grants,
+            write_access: self.write_access,
+            reply_limit: 1000,
+        };
         self.egress.send(caller, request).await
     }
 }

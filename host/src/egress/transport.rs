@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 
-use super::Effect;
+use super::{Effect, Subject};
 use crate::{
     model::{PluginError, PluginErrorKind},
     ports::PluginResult,
@@ -28,11 +28,23 @@ pub trait Transport: Send + Sync {
     ) -> Result<http::Response<Bytes>, PluginError>;
 }
 
-/// Intercepts every authorised request, to any endpoint. The conformance kit uses it to inject faults.
+/// An authorised request as the plugin wrote it, with no credential or secret.
+#[derive(Clone, Copy)]
+pub struct Outgoing<'a> {
+    pub endpoint: &'a str,
+    pub subject: &'a Subject,
+    pub effect: Effect,
+    pub http: &'a http::Request<Bytes>,
+}
+
+/// The rest of a request's way. Its reply is as the plugin would see it.
+pub type Delivery<'a> = BoxFuture<'a, PluginResult<Response>>;
+
+/// Intercepts every authorised request, to any endpoint. `plugin test` uses it to inject faults and to record.
 #[async_trait]
 pub trait Interceptor: Send + Sync {
     /// Handles one request, which is sent only if `delivery` is awaited.
-    async fn carry(&self, effect: Effect, delivery: BoxFuture<'_, PluginResult<Response>>) -> PluginResult<Response>;
+    async fn carry(&self, request: Outgoing<'_>, delivery: Delivery<'_>) -> PluginResult<Response>;
 }
 
 /// A transport that fails every request. It lets a rollout file be validated without a connection to the endpoint.

@@ -91,11 +91,20 @@ pub struct Finding {
 }
 
 /// One intended effect, repeated until it is done.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Operation {
     pub id: uuid::Uuid,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memo: Option<String>,
+    /// Set for one call: an earlier one went unanswered so recently that a listing may not show what it has done.
+    #[serde(skip)]
+    pub is_uncertain: bool,
+}
+
+impl Operation {
+    pub fn new(id: uuid::Uuid) -> Self {
+        Self { id, ..Self::default() }
+    }
 }
 
 /// A write that a provider is asked to make to one group.

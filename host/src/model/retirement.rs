@@ -270,7 +270,7 @@ mod tests {
     use super::{NodeState::*, Transition::*, *};
 
     fn operation() -> Operation {
-        Operation { id: uuid::Uuid::nil(), memo: None }
+        Operation::new(uuid::Uuid::nil())
     }
 
     fn removal() -> Removal {

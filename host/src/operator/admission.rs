@@ -28,6 +28,9 @@ pub fn admit(resource: &Resource, config: &OperatorConfig) -> Result<File, Rollo
     let spec = &mut file.rollout.spec;
     use_operator_entries("endpoints", &mut spec.endpoints, &config.shared.endpoints)?;
     use_operator_entries("plugins", &mut spec.plugins, &config.shared.plugins)?;
+    for plugin in spec.plugins.values_mut().filter(|it| it.source.is_some() && it.signed_by.is_empty()) {
+        plugin.signed_by.clone_from(&config.trust.signed_by);
+    }
     Ok(file)
 }
 

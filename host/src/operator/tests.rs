@@ -106,3 +106,26 @@ fn a_condition_keeps_its_transition_time_until_its_status_changes() {
         ]
     );
 }
+
+#[test]
+fn the_operator_can_require_signatures_and_limit_the_registries() {
+    let config = |plugin: Value| {
+        let trust = json!({"registries": ["registry.example/team"], "signedBy": [{"key": "cosign.pub"}]});
+        let spec = json!({"plugins": {"a": plugin}, "trust": trust});
+        let text = json!({"apiVersion": "noderoll.dev/v1", "kind": "OperatorConfig", "spec": spec}).to_string();
+        OperatorConfig::new(Text::parse("config.yaml", &text, Path::new("/etc")).unwrap())
+    };
+    let source = |repository: &str| format!("oci://registry.example/{repository}@sha256:{}", "0".repeat(64));
+    for (plugin, field) in [
+        (json!({"source": "a.wasm"}), "source"),
+        (json!({"source": source("team-b/a")}), "source"),
+        (json!({"source": source("team/a"), "signedBy": [{"key": "other.pub"}]}), "signedBy"),
+    ] {
+        assert_eq!(config(plugin).unwrap_err().field(), format!("spec.plugins.a.{field}"));
+    }
+
+    let resource = json!({"metadata": {"name": "a"}, "spec": {"pools": [{"name": "a", "provider": {"plugin": "a"}}]}});
+    let config = config(json!({"source": source("team/a")})).unwrap();
+    let file = admission::admit(&serde_json::from_str(&resource.to_string()).unwrap(), &config).ok().unwrap();
+    assert_eq!(file.rollout.spec.plugins["a"].signed_by, [crate::spec::TrustedSigner::Key("/etc/cosign.pub".into())]);
+}

@@ -137,7 +137,10 @@ impl<'w> Write<'w> {
         let polled_at = attempt.on(&operation.id.to_string()).filter(|_| is_poll).map(|last| last.finished.time);
         if effects.is_due(attempt) && polled_at.is_none_or(|at| effects.has_reached(at + effects.scope.poll_interval)) {
             let (pool, group, write) = (effects.scope.index, self.group.clone(), self.request.clone());
-            let action = Action::Cloud { pool, group, write, operation: operation.clone() };
+            let unanswered = self.unanswered_since(effects, operation);
+            let is_uncertain = unanswered.is_some_and(|since| effects.input.now < since.time + effects.scope.lag);
+            let action =
+                Action::Cloud { pool, group, write, operation: Operation { is_uncertain, ..operation.clone() } };
             effects.start(self.subject(), operation.id.to_string(), action);
         }
     }
@@ -212,7 +215,7 @@ mod tests {
 
     /// The name of the state after a try with this result, for an operation with this memo.
     fn state(request: &CloudWrite, result: Option<Result<Reply, PluginErrorKind>>, memo: Option<&str>) -> String {
-        let mut operation = Operation { id: uuid::Uuid::nil(), memo: memo.map(str::to_owned) };
+        let mut operation = Operation { memo: memo.map(str::to_owned), ..Operation::default() };
         let unanswered = matches!(result, Some(Err(PluginErrorKind::Unavailable))).then(Moment::default);
         let mut attempt = Attempt::default();
         attempt.last = result.map(|result| Outcome {
@@ -245,7 +248,7 @@ mod tests {
     #[test]
     fn a_provider_that_has_backed_out_is_believed_even_after_a_lost_reply() {
         let after_a_lost_reply = |kind| {
-            let mut operation = Operation { id: uuid::Uuid::nil(), memo: Some("half".into()) };
+            let mut operation = Operation { memo: Some("half".into()), ..Operation::default() };
             let (mut attempt, moment) = (Attempt::default(), Moment::default());
             let result = Err(PluginError::new(kind, "no").into());
             attempt.last = Some(Outcome { started: moment, finished: moment, basis: operation.id.to_string(), result });

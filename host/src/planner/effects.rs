@@ -87,6 +87,8 @@ pub struct PoolScope<'a> {
     pub api_timeout: Duration,
     /// The least time between two polls of one of the provider's operations.
     pub poll_interval: Duration,
+    /// How long after a write has been sent a listing must show it.
+    pub lag: Duration,
     /// When this runner made its first decision.
     pub run_started_at: Timestamp,
 }
@@ -180,7 +182,7 @@ impl<'a> Effects<'a> {
         let name = format!("{} {}", self.pool_key().name, self.memory.own_operations.len());
         let id = Uuid::new_v5(&self.input.intent.run, name.as_bytes());
         self.memory.own_operations.insert(id);
-        Operation { id, memo: None }
+        Operation::new(id)
     }
 
     pub fn is_own_operation(&self, operation: &Operation) -> bool {

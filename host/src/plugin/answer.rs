@@ -71,7 +71,8 @@ impl From<PluginError> for types::Error {
 
 impl From<&Operation> for types::Operation {
     fn from(operation: &Operation) -> Self {
-        Self { id: operation.id.to_string(), memo: operation.memo.clone(), extra: String::new() }
+        let extra = if operation.is_uncertain { r#"{"uncertain":true}"# } else { "" };
+        Self { id: operation.id.to_string(), memo: operation.memo.clone(), extra: extra.to_owned() }
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
     call::Guest,
     host::GuestSettings,
     limits::Limits,
-    needs::Usage,
+    needs::{Needs, Usage},
     provider::BoundProvider,
     roles::Configured,
     sandbox::Compiled,
@@ -44,7 +44,7 @@ impl Sandbox {
         for (index, pool) in rollout.spec.pools.iter().enumerate() {
             pools.push(binder.pool(&format!("spec.pools[{index}]"), pool).await?);
         }
-        Ok(Bound { pools, access: binder.access })
+        Ok(Bound { pools, access: binder.into_access() })
     }
 
     /// Binds only the pools' providers.
@@ -54,7 +54,7 @@ impl Sandbox {
             let provider = Arc::new(binder.provider(&format!("spec.pools[{index}]"), pool).await?);
             pools.push(PoolPlugins { provider, policies: Vec::new(), validators: Vec::new(), hooks: Vec::new() });
         }
-        Ok(Bound { pools, access: binder.access })
+        Ok(Bound { pools, access: binder.into_access() })
     }
 
     /// Binds only the top-level policies, for a drain that belongs to no pool.
@@ -77,11 +77,25 @@ struct Binder<'a> {
     /// Compiled plugins by name, so that each file is read once.
     loaded: HashMap<String, Compiled>,
     access: Vec<Access>,
+    /// What each plugin needs, over all its uses.
+    needed: HashMap<String, Grants>,
 }
 
 impl<'a> Binder<'a> {
     fn new(sandbox: &'a Sandbox, rollout: &'a Rollout, egress: Arc<Egress>) -> Self {
-        Self { sandbox, rollout, egress, loaded: HashMap::new(), access: Vec::new() }
+        Self { sandbox, rollout, egress, loaded: HashMap::new(), access: Vec::new(), needed: HashMap::new() }
+    }
+
+    /// Returns the access of each use, with warnings about the grants that the file lists.
+    fn into_access(mut self) -> Vec<Access> {
+        for (plugin, needed) in &self.needed {
+            let Ok(Some(written)) = self.declared_grants(plugin) else { continue };
+            let excess = needed.lacking(&written).in_words().into_iter();
+            let excess = excess.map(|it| format!("it is granted {it}, which is more than it asks for"));
+            let warnings: Vec<_> = written.warnings().into_iter().chain(excess).collect();
+            self.access.iter_mut().filter(|it| it.plugin == *plugin).for_each(|it| it.warnings.clone_from(&warnings));
+        }
+        self.access
     }
 
     async fn pool(&mut self, field: &str, pool: &Pool) -> Result<PoolPlugins, BindError> {
@@ -115,7 +129,7 @@ impl<'a> Binder<'a> {
             config: &pool.provider.config,
             pool: Some((field, pool)),
         };
-        let guest = self.bind_one(&usage).await?.guest;
+        let (guest, _) = self.bind_one(&usage).await?;
         Ok(BoundProvider::new(guest, &self.egress.cluster_id, &self.rollout.metadata.name, pool))
     }
 
@@ -127,13 +141,14 @@ impl<'a> Binder<'a> {
     ) -> Result<Vec<Arc<Configured>>, BindError> {
         let mut bound = Vec::new();
         for (index, PluginUse { plugin, config, .. }) in uses.enumerate() {
-            bound
-                .push(Arc::new(self.bind_one(&Usage { field: field(index), plugin, role, config, pool: None }).await?));
+            let (guest, needs) =
+                self.bind_one(&Usage { field: field(index), plugin, role, config, pool: None }).await?;
+            bound.push(Arc::new(Configured::new(guest, config, needs)));
         }
         Ok(bound)
     }
 
-    async fn bind_one(&mut self, usage: &Usage<'_>) -> Result<Configured, BindError> {
+    async fn bind_one(&mut self, usage: &Usage<'_>) -> Result<(Guest, Needs), BindError> {
         let written = self.declared_grants(usage.plugin)?;
         let compiled = self.load(usage).await?;
         usage.check_role(compiled.code.component())?;
@@ -141,11 +156,13 @@ impl<'a> Binder<'a> {
         self.check_endpoints(usage, &needs.grants).await?;
         let grants = match written {
             Some(written) => require_grants(usage, written, &needs.grants)?,
-            None => needs.grants,
+            None => needs.grants.clone(),
         };
+        self.egress.grant_secrets(usage.plugin, &grants).await.map_err(|bad| BindError::new(bad.field, bad.message))?;
+        let needed = self.needed.entry(usage.plugin.to_owned()).or_default();
+        *needed = std::mem::take(needed).with(needs.grants.clone());
         self.record_access(usage, &compiled, &grants, &needs.privileged);
-        let guest = self.guest(usage, &compiled, grants);
-        Ok(Configured { guest, config: usage.config.to_string(), events: needs.events, soak: needs.soak })
+        Ok((self.guest(usage, &compiled, grants), needs))
     }
 
     /// Parses the plugin's grants in `spec.plugins`. Returns `None` for a built-in plugin with none listed, which gets
@@ -166,6 +183,9 @@ impl<'a> Binder<'a> {
         }
         let written = self.source(plugin).cloned().map(Origin::Source);
         let origin = written.or_else(|| Origin::builtin(plugin)).ok_or_else(|| self.unknown_plugin_error(usage))?;
+        let signers = self.rollout.spec.plugins.get(plugin).map_or(&[][..], |entry| &entry.signed_by);
+        let verified = self.sandbox.check_signatures(&origin, signers).await;
+        verified.map_err(|flaw| flaw.at(format!("spec.plugins.{plugin}.signedBy"), &origin))?;
         let compiled = self.sandbox.load(&origin).await;
         let compiled = compiled.map_err(|flaw| flaw.at(format!("spec.plugins.{plugin}.source"), &origin))?;
         self.loaded.insert(plugin.to_owned(), compiled.clone());
@@ -179,7 +199,8 @@ impl<'a> Binder<'a> {
     fn guest(&self, usage: &Usage<'_>, compiled: &Compiled, grants: Grants) -> Guest {
         let limits = self.rollout.spec.plugins.get(usage.plugin).map(|entry| entry.limits.clone());
         let limits = Limits::new(&limits.unwrap_or_default());
-        let settings = GuestSettings { plugin: usage.plugin.to_owned(), limits, grants, egress: self.egress.clone() };
+        let (plugin, digest) = (usage.plugin.to_owned(), compiled.digest.clone());
+        let settings = GuestSettings { plugin, digest, limits, grants, egress: self.egress.clone() };
         Guest::new(compiled.code.clone(), settings)
     }
 
@@ -196,8 +217,6 @@ impl<'a> Binder<'a> {
     }
 
     fn record_access(&mut self, usage: &Usage<'_>, compiled: &Compiled, grants: &Grants, privileged: &[String]) {
-        // The warning is about a rule that the user may have listed under `read` by mistake.
-        let is_declared = self.rollout.spec.plugins.get(usage.plugin).is_some_and(|entry| !entry.grants.is_empty());
         if self.access.iter().all(|access| access.field != usage.field) {
             self.access.push(Access {
                 field: usage.field.clone(),
@@ -207,7 +226,7 @@ impl<'a> Binder<'a> {
                 digest: compiled.digest.clone(),
                 grants: grants.written(),
                 privileged: usage.values_of(privileged),
-                warnings: if is_declared { grants.warnings() } else { Vec::new() },
+                warnings: Vec::new(),
             });
         }
     }

@@ -18,6 +18,7 @@ use crate::egress::{self, Caller, Egress, Grants, WriteAccess};
 /// The limits, grants and egress for one use of a plugin.
 pub struct GuestSettings {
     pub plugin: String,
+    pub digest: String,
     pub limits: Limits,
     pub grants: Grants,
     pub egress: Arc<Egress>,
@@ -74,11 +75,11 @@ impl log::Host for State {
 
 impl http::Host for State {
     async fn send(&mut self, request: http::Request) -> wasmtime::Result<Result<http::Response, types::Error>> {
-        let (GuestSettings { plugin, limits, grants, egress }, request) = (&*self.settings, request.into());
+        let (GuestSettings { plugin, digest, limits, grants, egress }, request) = (&*self.settings, request.into());
+        let caller = Caller { plugin, digest, grants, write_access: self.write_access, reply_limit: limits.reply_size };
         self.requests
             .consume(1)
-            .inspect_err(|_| drop(egress.refuse(plugin, &request, "it is past the `requests` limit")))?;
-        let caller = Caller { plugin, grants, write_access: self.write_access, reply_limit: limits.reply_size };
+            .inspect_err(|_| drop(egress.refuse(caller, &request, "it is past the `requests` limit")))?;
         self.awaits_reply.store(true, Ordering::Relaxed);
         let outcome = egress.send(caller, request).await;
         self.awaits_reply.store(false, Ordering::Relaxed);

@@ -29,7 +29,7 @@ pub async fn call(
     request: Request<'_>,
     op: &Operation,
 ) -> PluginResult<Progress> {
-    let answer = guest.call(WriteAccess::Write, |store, instance| dispatch(store, instance, pool, &request, op));
+    let answer = guest.call(WriteAccess::Write(op.id), |store, instance| dispatch(store, instance, pool, &request, op));
     let progress = match answer.await.map_err(|error| guest.add_plugin_name(error))? {
         launcher::LaunchProgress::Pending(pending) => answer::progress(types::Progress::Pending(pending)),
         launcher::LaunchProgress::Done(done) => launched(done, request.count).map(Progress::Launched),

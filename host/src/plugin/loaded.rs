@@ -1,6 +1,6 @@
 //! A plugin that is loaded without a rollout file, to be inspected or tested.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,10 +16,10 @@ use super::{
     text::printable,
 };
 use crate::{
-    egress::{Egress, Grants, Transport, WriteAccess},
+    egress::{Egress, Grants, WriteAccess},
     model::PluginRole,
     ports::{Clock, Fence},
-    spec::{Grant, Pool},
+    spec::Pool,
 };
 
 pub struct Loaded {
@@ -57,6 +57,14 @@ pub struct Need<'a> {
     pub pool: Option<&'a Pool>,
 }
 
+/// What one use of a plugin asks for.
+#[derive(Default)]
+pub struct Requirements {
+    pub grants: Grants,
+    /// The fields through which code is run.
+    pub privileged: BTreeSet<String>,
+}
+
 impl Sandbox {
     /// Loads and compiles one plugin. `name` is used for it in messages.
     pub async fn open(&self, origin: &Origin, name: &str) -> Result<Loaded, ComponentError> {
@@ -89,21 +97,15 @@ impl Loaded {
         })
     }
 
-    pub async fn grants(&self, need: &Need<'_>) -> Result<BTreeMap<String, Grant>, BindError> {
-        Ok(self.query_needs(need).await?.grants.written())
+    pub async fn requirements(&self, need: &Need<'_>) -> Result<Requirements, BindError> {
+        let Needs { grants, privileged, .. } = self.query_needs(need).await?;
+        Ok(Requirements { grants, privileged: privileged.iter().map(|field| printable(field)).collect() })
     }
 
-    /// Configures the plugin with the grants that it requests. `transport_for` supplies the transport for each
-    /// endpoint.
-    pub async fn configure(
-        &self,
-        need: &Need<'_>,
-        transport_for: impl Fn(&str) -> Arc<dyn Transport>,
-    ) -> Result<Configured, BindError> {
-        let Needs { grants, events, soak, .. } = self.query_needs(need).await?;
-        let egress = Egress::new(&BTreeMap::new(), Fence::open(Clock::System));
-        let egress = grants.endpoints().fold(egress, |egress, name| egress.with_transport(name, transport_for(name)));
-        Ok(Configured { guest: self.guest(grants, Some(egress)), config: need.config.to_string(), events, soak })
+    /// Configures the plugin with the grants that it requests.
+    pub async fn configure(&self, need: &Need<'_>, egress: Egress) -> Result<Configured, BindError> {
+        let needs = self.query_needs(need).await?;
+        Ok(Configured::new(self.guest(needs.grants.clone(), Some(egress)), need.config, needs))
     }
 
     async fn query_needs(&self, &Need { field, role, config, pool }: &Need<'_>) -> Result<Needs, BindError> {
@@ -118,7 +120,13 @@ impl Loaded {
         let limits = Limits::new(&Default::default());
         Guest::new(
             self.compiled.code.clone(),
-            GuestSettings { plugin: self.name.clone(), limits, grants, egress: egress.into() },
+            GuestSettings {
+                plugin: self.name.clone(),
+                digest: self.compiled.digest.clone(),
+                limits,
+                grants,
+                egress: egress.into(),
+            },
         )
     }
 }

@@ -38,15 +38,17 @@ pub struct Needs {
     pub grants: Grants,
     pub events: Option<Vec<String>>,
     pub soak: bool,
+    pub admits_pool: bool,
     pub privileged: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Answer {
     grants: BTreeMap<String, RequestedGrant>,
     events: Option<Vec<String>>,
     soak: bool,
+    admits_pool: bool,
     privileged: Vec<String>,
 }
 
@@ -55,6 +57,8 @@ struct Answer {
 struct RequestedGrant {
     read: Vec<String>,
     write: Vec<String>,
+    headers: Vec<String>,
+    secrets: BTreeMap<String, Vec<String>>,
 }
 
 impl Usage<'_> {
@@ -119,16 +123,23 @@ impl Usage<'_> {
     }
 }
 
-fn parse(text: &str) -> Result<Needs, String> {
+pub(super) fn parse(text: &str) -> Result<Needs, String> {
     if text.len() > MAX_NEEDS {
         return Err(format!("`needs` answered with more than {MAX_NEEDS} bytes"));
     }
     let answer: Answer = serde_json::from_str(if text.is_empty() { "{}" } else { text })
         .map_err(|error| printable(&format!("`needs` answered with the wrong JSON: {error}")))?;
-    let requested =
-        answer.grants.into_iter().map(|(name, RequestedGrant { read, write })| (name, Grant { read, write }));
+    let requested = answer.grants.into_iter().map(|(name, RequestedGrant { read, write, headers, secrets })| {
+        (name, Grant { read, write, headers, secrets })
+    });
     let grants = Grants::parse(&requested.collect()).map_err(|bad| format!("in what it needs, {}", bad.message))?;
-    Ok(Needs { grants, events: answer.events, soak: answer.soak, privileged: answer.privileged })
+    Ok(Needs {
+        grants,
+        events: answer.events,
+        soak: answer.soak,
+        admits_pool: answer.admits_pool,
+        privileged: answer.privileged,
+    })
 }
 
 #[cfg(test)]

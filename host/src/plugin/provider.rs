@@ -137,7 +137,8 @@ impl Provider for BoundProvider {
             let request = launch::Request { group, count: *count, zone: zone.as_deref(), is_cancelled: *is_cancelled };
             return launch::call(&self.guest, pool, request, operation).await;
         }
-        let write_access = if write.outlasts_the_lease() { WriteAccess::WriteUnfenced } else { WriteAccess::Write };
+        let access = if write.outlasts_the_lease() { WriteAccess::WriteUnfenced } else { WriteAccess::Write };
+        let write_access = access(operation.id);
         let progress = self.guest.call(write_access, |mut store, instance| async move {
             let plugin = ProviderPlugin::new(&mut store, &instance)?;
             dispatch(plugin.noderoll_plugin_provider(), store, pool, group, write, &operation.into()).await

@@ -12,6 +12,8 @@ use super::{
     bindings::{HookPlugin, PolicyPlugin, ProviderPlugin, ValidatorPlugin},
     call::Guest,
     host::State,
+    needs::Needs,
+    pool_admission::PoolAdmission,
 };
 use crate::{
     egress::WriteAccess,
@@ -37,12 +39,29 @@ impl PluginRole {
 
 /// A policy, validator or hook with its config.
 pub struct Configured {
-    pub(super) guest: Guest,
-    pub(super) config: String,
+    guest: Guest,
+    config: String,
     /// For a hook: the events that it subscribes to. `None` means all.
-    pub(super) events: Option<Vec<String>>,
+    events: Option<Vec<String>>,
     /// For a policy: whether it is also called throughout a soak.
-    pub(super) soak: bool,
+    soak: bool,
+    /// For a policy whose `admit` is about the whole pool.
+    pool_admission: Option<PoolAdmission>,
+}
+
+impl Configured {
+    pub(super) fn new(guest: Guest, config: &serde_json::Value, needs: Needs) -> Self {
+        let pool_admission = needs.admits_pool.then(PoolAdmission::default);
+        Self { guest, config: config.to_string(), events: needs.events, soak: needs.soak, pool_admission }
+    }
+
+    async fn call_admit(&self, context: &Context) -> PluginResult<Verdict> {
+        let verdict = self.guest.call(WriteAccess::Read, |mut store, instance| async move {
+            let plugin = PolicyPlugin::new(&mut store, &instance)?;
+            plugin.noderoll_plugin_policy().call_admit(store, &self.config, &json(context)?).await
+        });
+        Ok(verdict.await?.into())
+    }
 }
 
 #[async_trait]
@@ -60,11 +79,10 @@ impl Policy for Configured {
     }
 
     async fn admit(&self, context: &Context) -> PluginResult<Verdict> {
-        let verdict = self.guest.call(WriteAccess::Read, |mut store, instance| async move {
-            let plugin = PolicyPlugin::new(&mut store, &instance)?;
-            plugin.noderoll_plugin_policy().call_admit(store, &self.config, &json(context)?).await
-        });
-        Ok(verdict.await?.into())
+        let Some(admission) = &self.pool_admission else { return self.call_admit(context).await };
+        let of_pool =
+            Context { node: None, instance: None, pods: Vec::new(), daemon_sets: Vec::new(), ..context.clone() };
+        admission.get(context.activity, self.call_admit(&of_pool)).await
     }
 
     async fn rule(&self, context: &Context) -> PluginResult<Vec<Ruling>> {
@@ -94,7 +112,7 @@ impl Hook for Configured {
     }
 
     async fn on_event(&self, event: &HookEvent, operation: &Operation) -> PluginResult<Progress> {
-        let progress = self.guest.call(WriteAccess::Write, |mut store, instance| async move {
+        let progress = self.guest.call(WriteAccess::Write(operation.id), |mut store, instance| async move {
             let plugin = HookPlugin::new(&mut store, &instance)?;
             plugin.noderoll_plugin_hook().call_on_event(store, &self.config, &json(event)?, &operation.into()).await
         });

@@ -1,19 +1,19 @@
 //! The wasmtime engine, and the components that it has compiled.
 
-use std::{collections::HashMap, num::NonZero, path::PathBuf, pin::pin, thread, time::Duration};
+use std::{collections::HashMap, path::PathBuf, pin::pin, thread, time::Duration};
 
 use indicatif::BinaryBytes;
 use tokio::sync::Mutex;
 use wasmtime::{
-    Config, Engine, WasmBacktraceDetails,
+    Config, Engine,
     component::{Component, HasSelf, InstancePre, Linker},
 };
 
 use super::{
-    ComponentError,
+    CompileLimit, ComponentError,
     bindings::Base,
-    cache,
     component_error::run_blocking,
+    engine,
     host::State,
     registry::Store,
     source::{Code, Origin},
@@ -30,6 +30,7 @@ pub struct Sandbox {
     /// Compiled components by digest.
     compiled: Mutex<HashMap<String, InstancePre<State>>>,
     pub(super) store: Store,
+    compile_limit: Option<CompileLimit>,
     when_slow: Box<dyn Fn(&str) + Send + Sync>,
 }
 
@@ -42,14 +43,15 @@ pub struct Compiled {
 
 impl Sandbox {
     pub fn new(cache_dir: Option<PathBuf>) -> Self {
-        let mut config = Config::new();
-        config.epoch_interruption(true).wasm_backtrace_details(WasmBacktraceDetails::Disable);
-        // Rust's panic handling takes about a dozen frames, which are left out when the backtrace is shown.
-        config.wasm_backtrace_max_frames(NonZero::new(64));
-        config.cache(cache_dir.as_deref().and_then(cache::open));
+        let config = engine::config(cache_dir.as_deref());
         let linker = link(&config).expect("the engine's settings and imports are fixed, and valid");
         spawn_epoch_ticker(linker.engine());
-        Self { linker, compiled: Mutex::default(), store: Store::new(cache_dir), when_slow: Box::new(|_| {}) }
+        let (compiled, store) = (Mutex::default(), Store::new(cache_dir));
+        Self { linker, compiled, store, compile_limit: None, when_slow: Box::new(|_| {}) }
+    }
+
+    pub fn with_compile_limit(self, limit: CompileLimit) -> Self {
+        Self { compile_limit: Some(limit), ..self }
     }
 
     /// Sets a callback that gets a description of any pull or compilation that takes more than a few seconds.
@@ -71,18 +73,19 @@ impl Sandbox {
         }
     }
 
-    pub(super) async fn compile(
-        &self,
-        origin: &Origin,
-        Code { bytes, digest }: Code,
-    ) -> Result<Compiled, ComponentError> {
-        let (mut compiled, size) = (self.compiled.lock().await, bytes.len());
+    pub(super) async fn compile(&self, origin: &Origin, code: Code) -> Result<Compiled, ComponentError> {
+        let (mut compiled, size, digest) = (self.compiled.lock().await, code.bytes.len(), code.digest.clone());
         if let Some(code) = compiled.get(&digest) {
             return Ok(Compiled { code: code.clone(), digest, size });
         }
         tracing::debug!(size, digest, "loading {origin}");
         let linker = self.linker.clone();
-        let work = run_blocking(move || compile(&linker, &bytes));
+        let work = async {
+            if let (Some(limit), Origin::Source(_)) = (&self.compile_limit, origin) {
+                limit.check(&code).await?;
+            }
+            run_blocking(move || compile(&linker, &code.bytes)).await
+        };
         let activity =
             format!("compiling {origin} ({:.1}); later runs will find it in the cache", BinaryBytes(size as u64));
         let code = if let Origin::Source(_) = origin { self.report_if_slow(activity, work).await } else { work.await }?;

@@ -23,7 +23,7 @@ macro_rules! builtins {
 }
 
 static BUILTINS: &[(&str, &[u8])] =
-    builtins!("aws", "azure", "cluster-api", "gcp", "health", "nodes", "rules", "sim", "webhook");
+    builtins!("aws", "azure", "cluster-api", "gcp", "health", "nodes", "openstack", "rules", "sim", "webhook");
 
 #[derive(Clone, derive_more::Display)]
 pub enum Origin {

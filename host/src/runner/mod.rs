@@ -30,7 +30,7 @@ use self::{
     history_recorder::HistoryRecorder,
     notifier::Notifier,
     observer::Observer,
-    retry::{RETRY_FOR, retry_transient},
+    retry::{RETRY_FOR, retry_transient, say_waiting},
     roll::{End, Loop, State},
     store::RecordStore,
     suspension::{Suspended, unless_suspended},
@@ -159,6 +159,7 @@ impl Runner {
                 }
                 return Ok(plan);
             }
+            self.observer.transient_error.take().inspect(say_waiting);
             self.observer.start(reads.tasks);
             self.observer.next(reads.wake_at).await;
         }

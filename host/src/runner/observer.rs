@@ -11,7 +11,10 @@ use tokio::{
     task::{JoinError, JoinSet, coop::unconstrained},
 };
 
-use super::{Clients, RunError, retry::patience};
+use super::{
+    Clients, RunError,
+    retry::{patience, say_waiting},
+};
 use crate::model::{
     Action, Change, ControlRequests, HookPoint, Kind, Moment, Observation, Reply, Task, TaskError, Timestamp,
 };
@@ -28,6 +31,8 @@ pub struct Observer {
     pub observed: Observation,
     /// The effects that have succeeded since they were last taken from here.
     pub effects: Vec<Action>,
+    /// The latest error of a task that may pass, until it is taken from here.
+    pub transient_error: Option<TaskError>,
     changes: BoxStream<'static, Change>,
     /// Updates of the control requests. They are watched only during a run.
     pub requests: BoxStream<'static, ControlRequests>,
@@ -51,7 +56,16 @@ impl Observer {
         let (changes, plugin_permits) =
             (clients.cluster.watch(&watched), Arc::new(Semaphore::new(MAX_CONCURRENT_PLUGIN_CALLS)));
         let (requests, running) = (stream::pending().boxed(), JoinSet::new());
-        Self { clients: Arc::new(clients), observed, effects: Vec::new(), changes, requests, running, plugin_permits }
+        Self {
+            clients: Arc::new(clients),
+            observed,
+            effects: Vec::new(),
+            transient_error: None,
+            changes,
+            requests,
+            running,
+            plugin_permits,
+        }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -60,10 +74,14 @@ impl Observer {
 
     /// Waits for the first complete view of the cluster. A person is waiting, so only a transient error is retried.
     pub async fn wait_for_cache_sync(&mut self) -> Result<(), RunError> {
-        let began = self.now();
+        let (began, mut has_said_why) = (self.now(), false);
         while !self.observed.cluster.is_complete() {
             let errors = self.observed.cluster.lost.values();
             let first_due = errors.map(|error| (began + patience(&error.clone().into()), error)).min_by_key(|it| it.0);
+            if let Some((_, error)) = first_due.filter(|_| !has_said_why).filter(|(_, error)| error.is_transient()) {
+                say_waiting(&error.clone().into());
+                has_said_why = true;
+            }
             match first_due {
                 Some((deadline, error)) if self.now() >= deadline => return Err(error.clone().into()),
                 _ => self.next(first_due.map(|(deadline, _)| deadline)).await,
@@ -147,6 +165,7 @@ impl Observer {
         let is_effect = result.is_ok() && task.action.is_effect();
         if let Err(error) = &result {
             tracing::debug!(subject = task.subject.name, verb = ?task.action.verb(), "{error}");
+            self.transient_error = error.is_transient().then(|| error.clone());
         }
         self.observed.finish(&task, started, result, self.now());
         self.effects.extend(is_effect.then_some(task.action));

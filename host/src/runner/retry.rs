@@ -12,6 +12,15 @@ pub const RETRY_FOR: Duration = Duration::from_secs(15);
 /// The same while the server says that it is too busy. It is known to be the right server then.
 const RETRY_THROTTLED_FOR: Duration = Duration::from_secs(2 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const WORTH_SAYING: Duration = Duration::from_secs(2);
+
+/// Tells a person who is waiting for a plan why it is slow.
+pub fn say_waiting(error: &TaskError) {
+    match error.retry_after() {
+        Some(pause) => tracing::warn!("waiting {} to try again: {error}", humantime::format_duration(pause)),
+        None => tracing::warn!("waiting to try again: {error}"),
+    }
+}
 
 /// How long a call that keeps failing with this error is retried.
 pub fn patience(error: &TaskError) -> Duration {
@@ -33,6 +42,9 @@ pub async fn retry_transient<T, E: Clone + Into<TaskError>, F: Future<Output = R
         let wait = pause.max(error.retry_after().unwrap_or_default());
         if began.elapsed() + wait >= patience(&error) {
             return outcome;
+        }
+        if wait >= WORTH_SAYING {
+            say_waiting(&error);
         }
         sleep(wait).await;
         pause = LONGEST_PAUSE.min(pause * 2);

@@ -99,15 +99,19 @@ pub fn world(now: Timestamp) -> World {
     world.step(|_| {});
     world.advance(now - Duration::from_secs(1800));
     world.step(|world| {
-        world.apps = vec![
-            App::new("network-agent", AppKind::DaemonSet, 0, None),
-            App::new("web", AppKind::Deployment, 12, Some(2)),
-            App::new("api", AppKind::Deployment, 6, Some(1)),
-            App { start: Duration::from_secs(20), ..App::new("database", AppKind::StatefulSet, 3, Some(1)) },
-        ];
+        world.apps = apps();
         world.groups.iter_mut().for_each(|group| group.image = Image::good("v2"));
         world.needs_reconcile = true;
     });
     world.advance(now);
     world
+}
+
+pub fn apps() -> Vec<App> {
+    vec![
+        App::new("network-agent", AppKind::DaemonSet, 0, None),
+        App::new("web", AppKind::Deployment, 12, Some(2)),
+        App::new("api", AppKind::Deployment, 6, Some(1)),
+        App { start: Duration::from_secs(20), ..App::new("database", AppKind::StatefulSet, 3, Some(1)) },
+    ]
 }

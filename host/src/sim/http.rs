@@ -1,10 +1,10 @@
-//! The simulated cloud's HTTP API, which the `sim` plugin calls.
+//! The simulated cloud's HTTP API, which the `sim` plugin and the provider template call.
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use itertools::Itertools;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
@@ -51,17 +51,23 @@ fn serve(world: &mut World, request: &Request<Bytes>) -> Result<Value, PluginErr
     let path = request.uri().path().split('/').skip(1).collect_vec();
     match (request.method().as_str(), path.as_slice()) {
         ("GET", ["groups", name]) => return Ok(show(world, world.group_named(name)?)),
-        ("PATCH", ["groups", name]) => {
-            let patch = serde_json::from_slice(request.body())
-                .map_err(|error| PluginError::new(PluginErrorKind::Other, error.to_string()))?;
-            change(world, world.group_named(name)?, &patch)?;
+        ("PATCH", ["groups", name]) => change(world, world.group_named(name)?, &body_of(request)?)?,
+        ("GET", ["servers"]) => {
+            let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+            return world.list_servers(&query.find(|(name, _)| name == "pool").unwrap_or_default().1);
         }
+        ("POST", ["servers"]) => return world.create_server(body_of(request)?),
+        ("DELETE", ["servers", id]) => world.delete_server(id)?,
         ("DELETE", ["groups", name, "instances", id]) => {
             world.remove(world.group_named(name)?, id, request.uri().query() == Some("shrink=true"))?;
         }
         _ => return Err(PluginError::new(PluginErrorKind::NotFound, "there is no such path")),
     }
     Ok(json!({}))
+}
+
+fn body_of<T: DeserializeOwned>(request: &Request<Bytes>) -> Result<T, PluginError> {
+    serde_json::from_slice(request.body()).map_err(|error| PluginError::new(PluginErrorKind::Other, error.to_string()))
 }
 
 fn show(world: &World, index: usize) -> Value {

@@ -42,6 +42,8 @@ pub struct World {
     pub max_lag: Duration,
     /// What each launch by count has come to, by its operation.
     pub(super) launches: BTreeMap<Uuid, Launched>,
+    /// The names of the machines that were created as plain servers, by index.
+    pub(super) server_names: BTreeMap<usize, String>,
     /// Whether a cloud controller deletes the Nodes of machines that are gone.
     pub deletes_nodes: bool,
     /// Whether the API server stays at its version when the control plane's kubelets are upgraded.
@@ -94,6 +96,7 @@ impl World {
             listings,
             max_lag: Duration::from_secs(6),
             launches: BTreeMap::new(),
+            server_names: BTreeMap::new(),
             deletes_nodes: false,
             has_a_stale_server: false,
             apps,

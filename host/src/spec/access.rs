@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::{As, skip_serializing_none};
 
 use super::{
-    Secret, Setting, Source,
+    Auth, Secret, Setting, Source, TrustedSigner,
     scalar::{Count, Size, Span, or_default},
 };
 
@@ -21,12 +21,18 @@ pub const SIM_ENDPOINT: &str = "sim";
 /// Where a plugin comes from, and what it may do.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct PluginSource {
     /// A WebAssembly component: a file, or `oci://REGISTRY/REPOSITORY@sha256:DIGEST`. If absent, this entry is about
     /// the built-in plugin of the same name.
     #[schemars(with = "Option<String>")]
     pub source: Option<Source>,
+    /// An `oci://` source is loaded only if one of these has signed it with Sigstore.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub signed_by: Vec<TrustedSigner>,
+    /// Values that it may have put into its requests without seeing them, by name. It writes `__SECRET_name__`.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: BTreeMap<String, Secret>,
     /// What it may ask of each endpoint: `cluster`, a cloud's such as `azure`, or a name under `spec.endpoints`.
     #[serde(deserialize_with = "or_default")]
     pub grants: BTreeMap<String, Grant>,
@@ -44,6 +50,12 @@ pub struct Grant {
     /// Requests that change something. They are never allowed during `plan`.
     #[serde(deserialize_with = "or_default")]
     pub write: Vec<String>,
+    /// The headers that it may set, besides the harmless ones that any plugin may.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<String>,
+    /// For each of its secrets, the requests in whose body that is filled in.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: BTreeMap<String, Vec<String>>,
 }
 
 /// What one call into the plugin may use. What is absent has the sandbox's default.
@@ -100,6 +112,11 @@ pub struct Endpoint {
     pub ca_file: Option<PathBuf>,
     pub client_certificate: Option<ClientCertificate>,
     pub auth: Option<Auth>,
+    /// Headers that are added to each request.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, Setting>,
+    /// Holds back the requests of all plugins together.
+    pub rate_limit: Option<RateLimit>,
 }
 
 /// What noderoll presents to a server that asks for mutual TLS.
@@ -112,14 +129,24 @@ pub struct ClientCertificate {
     pub key_file: PathBuf,
 }
 
-/// The credential that is added to each request.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub enum Auth {
-    /// Sent as `Authorization: Bearer TOKEN`.
-    Bearer(Secret),
-    /// Sent as the whole value of the named header.
-    Header { name: String, value: Secret },
+/// So many requests may be sent at once, and so many in each period from then on.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RateLimit {
+    #[serde(with = "As::<Count>")]
+    #[schemars(with = "Count")]
+    pub requests: u32,
+    #[serde(with = "As::<Span>")]
+    #[schemars(with = "Span")]
+    pub per: Duration,
+}
+
+impl PluginSource {
+    pub(super) fn resolve_paths(&mut self, dir: &Path) {
+        self.source = self.source.take().map(|source| source.within(dir));
+        self.secrets.values_mut().for_each(|secret| secret.resolve_paths(dir));
+        self.signed_by.iter_mut().for_each(|signer| signer.resolve_paths(dir));
+    }
 }
 
 impl Endpoint {
@@ -132,11 +159,7 @@ impl Endpoint {
         for path in self.ca_file.iter_mut().chain(&mut self.kubeconfig).chain(client) {
             *path = dir.join(&path);
         }
-        if let Some(Setting::Secret(secret)) = &mut self.url {
-            secret.resolve_paths(dir);
-        }
-        if let Some(Auth::Bearer(secret) | Auth::Header { value: secret, .. }) = &mut self.auth {
-            secret.resolve_paths(dir);
-        }
+        self.url.iter_mut().chain(self.headers.values_mut()).for_each(|setting| setting.resolve_paths(dir));
+        self.auth.iter_mut().for_each(|auth| auth.resolve_paths(dir));
     }
 }

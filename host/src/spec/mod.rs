@@ -2,6 +2,7 @@
 
 mod access;
 mod amount;
+mod auth;
 mod document;
 mod error;
 mod file;
@@ -17,12 +18,14 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod text;
+mod trust;
 mod validate;
 mod version;
 mod yaml;
 
 pub use access::*;
 pub use amount::{Amount, SizeRange};
+pub use auth::{Auth, Basic, ClientAuth, Login, OAuth2, SignerCommand};
 pub use document::{ApiVersion, schema};
 pub use error::{SpecError, did_you_mean, is_unprintable, printable};
 pub use file::File;
@@ -35,5 +38,6 @@ pub use scalar::{MAX_NODES, parse_span};
 pub use secret::{Secret, Setting};
 pub use source::Source;
 pub use text::Text;
-pub use validate::is_builtin_endpoint;
+pub use trust::{Trust, TrustedSigner};
+pub use validate::{check_endpoints, is_builtin_endpoint};
 pub use version::Version;

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{ApiVersion, Endpoint, PluginSource, Spec, SpecError, Text, scalar::or_default, validate};
+use super::{ApiVersion, Endpoint, PluginSource, Spec, SpecError, Text, Trust, scalar::or_default, validate};
 
 #[derive(Debug, Default)]
 pub struct OperatorConfig {
@@ -17,6 +17,7 @@ pub struct OperatorConfig {
     /// The endpoints and plugins that all `Rollout` resources share. No other field of this `Spec` is set.
     pub shared: Spec,
     pub allow: Vec<Allowance>,
+    pub trust: Trust,
 }
 
 /// The values that a `Rollout` resource may set for one privileged field of a plugin's config.
@@ -56,6 +57,8 @@ struct Powers {
     plugins: BTreeMap<String, PluginSource>,
     #[serde(deserialize_with = "or_default")]
     allow: Vec<Allowance>,
+    #[serde(deserialize_with = "or_default")]
+    trust: Trust,
 }
 
 impl OperatorConfig {
@@ -64,11 +67,13 @@ impl OperatorConfig {
     }
 
     pub fn new(text: Text) -> Result<Self, SpecError> {
-        let Powers { endpoints, plugins, allow } = text.meaning::<Document>()?.spec;
+        let Powers { endpoints, plugins, allow, mut trust } = text.meaning::<Document>()?.spec;
         let mut shared = Spec { endpoints, plugins, ..Spec::default() };
         validate::access(&shared).map_err(|problem| text.locate(problem))?;
         shared.resolve_paths(&text.dir);
-        Ok(Self { dir: text.dir, shared, allow })
+        trust.signed_by.iter_mut().for_each(|signer| signer.resolve_paths(&text.dir));
+        validate::trust(&shared, &trust).map_err(|problem| text.locate(problem))?;
+        Ok(Self { dir: text.dir, shared, allow, trust })
     }
 
     pub fn allows(&self, plugin: &str, field: &str, value: &Value) -> bool {

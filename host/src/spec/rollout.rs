@@ -87,9 +87,7 @@ impl Spec {
     }
 
     pub(super) fn resolve_paths(&mut self, dir: &Path) {
-        for source in self.plugins.values_mut().filter_map(|plugin| plugin.source.as_mut()) {
-            *source = source.clone().within(dir);
-        }
+        self.plugins.values_mut().for_each(|plugin| plugin.resolve_paths(dir));
         self.endpoints.values_mut().for_each(|endpoint| endpoint.resolve_paths(dir));
     }
 }

@@ -56,6 +56,14 @@ struct SecretFields {
     valid_for: Option<Duration>,
 }
 
+impl Setting {
+    pub(super) fn resolve_paths(&mut self, dir: &Path) {
+        if let Self::Secret(secret) = self {
+            secret.resolve_paths(dir);
+        }
+    }
+}
+
 impl Secret {
     pub(super) fn resolve_paths(&mut self, dir: &Path) {
         if let Self::File(path) | Self::Command { directory: path, .. } = self {

@@ -280,7 +280,7 @@ fn a_bad_spec_is_refused_with_line_field_and_hint() {
     prod.yaml:5: spec.endpoints.a.url: `command` needs a program to run
     prod.yaml:5: spec.endpoints.a.url: `validFor` applies only to a `command`
     prod.yaml:5: spec.endpoints.a.auth.bearer: a secret is not written in the rollout file: give `{file: PATH}`, `{env: NAME}` or `{command: [...]}`
-    prod.yaml:5: spec.endpoints.a.auth: unknown value `basic` (expected `bearer`, `header`)
+    prod.yaml:5: spec.endpoints.a.auth.basic.env: unknown field `env` (expected `username`, `password`)
     prod.yaml:5: spec.endpoints.a.auth.header.name: `X: y` is not a header name (write the name alone, such as `X-Api-Key`)
     prod.yaml:6: spec.plugins.p.grants.broker: there is no endpoint named `broker` (did you mean `brokers`?)
     prod.yaml:5: spec.plugins.p.source: it names no registry; write it as `oci://REGISTRY/REPOSITORY:TAG@sha256:DIGEST`, in lower case
@@ -384,7 +384,8 @@ fn every_example_loads() {
 
 #[test]
 fn the_manual_names_every_field_of_the_schema() {
-    let manual = fs::read_to_string(repository().join("docs/rollout-file.md")).unwrap();
+    let read = |page| fs::read_to_string(repository().join("docs").join(page)).unwrap();
+    let manual = read("rollout-file.md") + &read("logins.md");
     let schema = schema();
     let types = schema["$defs"].as_object().unwrap().values().chain([&schema, &schema["properties"]["metadata"]]);
     let fields: Vec<_> = types.filter_map(|it| it["properties"].as_object()).flat_map(|it| it.keys()).collect();

@@ -6,17 +6,22 @@ mod inspect;
 mod list;
 mod new;
 mod registry;
+mod template;
 mod test;
+mod update;
 
 use super::{
     exit::Exit,
     runtime::{block_on, block_on_one_thread},
 };
+use crate::plugin::{compile_within_limits, default_cache_dir};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Start a plugin in a new folder
     New(new::Args),
+    /// Bring a project's copy of the SDK and the contract up to this noderoll's
+    Update(update::Args),
     /// Build the project in a folder into plugin.wasm
     Build(build::Args),
     /// Check a provider against its cloud, or another plugin against written cases
@@ -29,11 +34,16 @@ pub enum Command {
     Push(registry::PushArgs),
     /// Fetch a plugin from an OCI registry for use offline, and print its pin
     Pull(registry::PullArgs),
+    /// Compile the component on standard input under limits. noderoll runs this itself
+    #[command(hide = true)]
+    Compile,
 }
 
 pub fn run(command: Command) -> Result<(), Exit> {
     match command {
         Command::New(args) => new::run(&args),
+        Command::Update(args) => update::run(&args),
+        Command::Compile => Ok(compile_within_limits(default_cache_dir().as_deref())?),
         Command::Build(args) => build::run(&args),
         Command::Test(args) => block_on_one_thread(test::run(args)),
         Command::List(args) => block_on(list::run(args)),

@@ -1,8 +1,8 @@
-use std::{fs, io, os::unix::fs::PermissionsExt, path::Path};
+use std::{fs, io, os::unix::fs::PermissionsExt};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use include_dir::{Dir, DirEntry, include_dir};
 
+use super::template;
 use crate::{
     cli::{
         exit::{Code, Exit},
@@ -11,9 +11,6 @@ use crate::{
     model::PluginRole,
     plugin::builtin_names,
 };
-
-static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
-static CONTRACT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/wit");
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,31 +53,12 @@ impl Args {
         let draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o777)).tempdir_in(".")?;
         let cases = (role != PluginRole::Provider).then(|| "cases".to_owned());
         let layers = [role.to_string(), format!("{lang}/any"), format!("{lang}/{role}")].into_iter().chain(cases);
-        for layer in layers.filter_map(|layer| TEMPLATES.get_dir(layer)) {
-            self.copy(layer, draft.path())?;
+        for (path, text) in layers.flat_map(|it| template::layer(&it)).chain(template::contract(lang == Language::Rust))
+        {
+            let text = text.replace("__NAME__", &self.name).replace("__ROLE__", &role.to_string());
+            template::write(draft.path(), &(path, text))?;
         }
-        let contract = if lang == Language::Rust { "sdk/wit" } else { "wit/deps/noderoll" };
-        self.copy(&CONTRACT, &draft.path().join(contract))?;
         fs::rename(draft.path(), &self.name)
-    }
-
-    /// Copies a template folder, fills in its placeholders, and strips `.in` from file names.
-    ///
-    /// That suffix keeps cargo and git from acting on a template where it is stored.
-    fn copy(&self, from: &Dir<'_>, to: &Path) -> io::Result<()> {
-        fs::create_dir_all(to)?;
-        for entry in from.entries() {
-            let name = entry.path().file_name().unwrap_or_default().to_string_lossy();
-            let path = to.join(name.trim_end_matches(".in"));
-            match entry {
-                DirEntry::Dir(dir) => self.copy(dir, &path)?,
-                DirEntry::File(file) => {
-                    let text = String::from_utf8_lossy(file.contents());
-                    fs::write(path, text.replace("__NAME__", &self.name).replace("__ROLE__", &self.role.to_string()))?;
-                }
-            }
-        }
-        Ok(())
     }
 }
 

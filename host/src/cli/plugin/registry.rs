@@ -10,7 +10,7 @@ use crate::{
         terminal,
     },
     plugin::Origin,
-    spec::Source,
+    spec::{Source, TrustedSigner},
 };
 
 #[derive(clap::Args)]
@@ -30,6 +30,18 @@ pub struct PullArgs {
     /// Also write the component to this file
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
+    /// Require a Sigstore signature by this public key
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// Require a keyless signature by this email address or URL
+    #[arg(long, value_name = "NAME", requires = "issuer", conflicts_with = "key")]
+    identity: Option<String>,
+    /// The OIDC issuer of that identity
+    #[arg(long, value_name = "URL", requires = "identity")]
+    issuer: Option<String>,
+    /// For an identity: the trusted_root.json of a Sigstore of your own
+    #[arg(long, value_name = "FILE", requires = "identity")]
+    trusted_root: Option<PathBuf>,
 }
 
 pub async fn push(PushArgs { file, to }: PushArgs) -> Result<(), Exit> {
@@ -40,8 +52,10 @@ pub async fn push(PushArgs { file, to }: PushArgs) -> Result<(), Exit> {
     Ok(())
 }
 
-pub async fn pull(PullArgs { from, save }: PullArgs) -> Result<(), Exit> {
-    let pulled = sandbox().pull(&from).await;
+pub async fn pull(PullArgs { from, save, key, identity, issuer, trusted_root }: PullArgs) -> Result<(), Exit> {
+    let keyless =
+        identity.zip(issuer).map(|(identity, issuer)| TrustedSigner::Identity { identity, issuer, trusted_root });
+    let pulled = sandbox().pull(&from, key.map(TrustedSigner::Key).or(keyless).as_slice()).await;
     let (pin, component) = pulled.map_err(|flaw| component_error(Code::Failed, &Source::Registry(from), flaw))?;
     if let Some(path) = save {
         let unwritable = |error| Exit::new(Code::Failed, format!("cannot write {}: {error}", path.display()));

@@ -25,8 +25,13 @@ fn plugin(first: &Access, uses: &[&Access]) -> String {
     let endpoints = grants.clone().map(|(endpoint, _)| endpoint).sorted().dedup();
     let lines = endpoints.flat_map(|endpoint| {
         let here = grants.clone().filter(|(name, _)| *name == endpoint).map(|(_, grant)| grant);
-        let (read, write) = (here.clone().flat_map(|it| &it.read), here.flat_map(|it| &it.write));
-        [rules(format!("read {endpoint}:"), read), rules(format!("write {endpoint}:"), write)].concat()
+        let mut lines = rules(format!("read {endpoint}:"), here.clone().flat_map(|it| &it.read));
+        lines.extend(rules(format!("write {endpoint}:"), here.clone().flat_map(|it| &it.write)));
+        lines.extend(rules(format!("set headers for {endpoint}:"), here.clone().flat_map(|it| &it.headers)));
+        for (name, requests) in here.flat_map(|it| &it.secrets).unique() {
+            lines.extend(rules(format!("send the secret {name} to {endpoint}:"), requests.iter()));
+        }
+        lines
     });
     let lines = lines.collect_vec();
     let verb = if lines.is_empty() { "can reach nothing" } else { "may" };

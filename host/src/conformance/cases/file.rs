@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::answer::Answer;
 use crate::{
     model::{Activity, HookPoint, InstanceContext, PoolContext, Timestamp},
-    spec::ApiVersion,
+    spec::{ApiVersion, Endpoint},
 };
 
 #[derive(Deserialize)]
@@ -21,6 +21,9 @@ pub struct Document {
     /// A built-in's name, or a source.
     pub plugin: String,
     pub config: Option<Value>,
+    /// The real endpoints, for `--record`.
+    #[serde(default)]
+    pub endpoints: BTreeMap<String, Endpoint>,
     pub cases: Vec<Case>,
 }
 
@@ -55,9 +58,13 @@ pub struct Case {
 #[serde(deny_unknown_fields)]
 pub struct Reply {
     pub endpoint: String,
-    /// A rule, as in a grant.
+    /// A rule, as in a grant, and after a `?` the parameters that the request must have.
     pub request: String,
     pub status: Option<u16>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// How many requests it answers. Then the next reply that matches does.
+    pub times: Option<u32>,
     /// Text is sent as it is, and anything else as JSON.
     #[serde(default)]
     pub body: Value,

@@ -19,10 +19,11 @@ use self::{
 };
 use super::{Check, Outcome, Reporter};
 use crate::{
+    egress::{Egress, Interceptor},
     model::{Context, HookEvent, Operation, PluginRole, Progress},
     plugin::{BindError, Configured, Need, Origin, Sandbox},
-    ports::{Hook, Policy, Validator},
-    spec::{SpecError, Text},
+    ports::{Clock, Fence, Hook, Policy, Validator},
+    spec::{SpecError, Text, check_endpoints},
 };
 
 /// The most calls of a hook in one case. It is called again whenever it returns `pending` with a new memo.
@@ -42,8 +43,14 @@ struct PreparedCase {
 }
 
 impl Cases {
-    pub async fn prepare(text: &Text, sandbox: &Sandbox) -> Result<Self, SpecError> {
-        let Document { plugin: name, config, cases, .. } = text.meaning()?;
+    /// `onward` gets the requests that no case's `replies` answer. Without it, such a request fails its case.
+    pub async fn prepare(
+        text: &Text,
+        sandbox: &Sandbox,
+        onward: Option<Arc<dyn Interceptor>>,
+    ) -> Result<Self, SpecError> {
+        let Document { plugin: name, config, mut endpoints, cases, .. } = text.meaning()?;
+        check_endpoints(text, &mut endpoints)?;
         if cases.is_empty() {
             return Err(text.error_at(
                 "cases",
@@ -60,11 +67,13 @@ impl Cases {
             let input_error = |it: InputError| text.error_at(&format!("{field}.{}", it.field), it.message, None);
             let (role, context) =
                 (role(&case).map_err(input_error)?, context::context(&case, &text.dir).map_err(input_error)?);
-            let replies = Replies::new(&case.replies).map_err(input_error)?;
+            let replies = Arc::new(Replies::new(&case.replies, onward.is_some()).map_err(input_error)?);
+            let egress = Egress::new(&endpoints, Fence::open(Clock::System)).with_interceptor(replies.clone());
+            let egress = onward.iter().cloned().fold(egress, Egress::with_interceptor);
             let field = if case.config.is_some() { &field } else { "" };
             let config = &case.config.clone().or(config.clone()).unwrap_or(json!({}));
             let need = Need { field, role, config, pool: None };
-            let plugin = loaded.configure(&need, |endpoint| replies.endpoint(endpoint)).await.map_err(located)?;
+            let plugin = loaded.configure(&need, egress).await.map_err(located)?;
             prepared.push(PreparedCase { case, context, replies, plugin });
         }
         Ok(Self { plugin: name, prepared })
@@ -152,7 +161,7 @@ impl PreparedCase {
         };
         let message = self.case.message.clone().unwrap_or_else(|| self.case.name.clone());
         let event = HookEvent { point, message, context: self.context.clone() };
-        let mut operation = Operation { id: Uuid::new_v4(), memo: None };
+        let mut operation = Operation::new(Uuid::new_v4());
         for _ in 1..MAX_CALLS {
             match self.plugin.on_event(&event, &operation).await {
                 Ok(Progress::Pending { memo: memo @ Some(_), .. }) if memo != operation.memo => operation.memo = memo,

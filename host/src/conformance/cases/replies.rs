@@ -1,23 +1,33 @@
-//! Mock endpoints that return a case's `replies`.
+//! Answers a plugin's requests with a case's `replies`.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use http::StatusCode;
 use serde_json::Value;
+use url::form_urlencoded;
 
 use super::{error::InputError, file::Reply};
 use crate::{
-    egress::{Response, Rule, Subject, Transport},
+    egress::{Delivery, Interceptor, Outgoing, Response, Rule},
     model::{PluginError, PluginErrorKind},
     ports::PluginResult,
 };
 
-#[derive(Default)]
 pub struct Replies {
-    written: Vec<(String, Rule, Response)>,
+    written: Mutex<Vec<Written>>,
+    /// Whether a request that no reply matches goes on, to a real endpoint or to a recording.
+    passes_on: bool,
     log: Mutex<Log>,
+}
+
+struct Written {
+    endpoint: String,
+    rule: Rule,
+    /// The parameters that the request must have, among others.
+    query: Vec<(String, String)>,
+    /// How many more requests it answers, if that is limited.
+    times: Option<u32>,
+    response: Response,
 }
 
 #[derive(Default)]
@@ -27,44 +37,67 @@ pub struct Log {
 }
 
 impl Replies {
-    pub fn new(replies: &[Reply]) -> Result<Arc<Self>, InputError> {
-        let written = replies.iter().enumerate().map(|(index, Reply { endpoint, request, status, body })| {
-            let bad = |field, why: String| InputError::new(format!("replies[{index}].{field}"), why);
-            let rule = Rule::parse(endpoint, request).map_err(|why| bad("request", why))?;
-            let body = if let Value::String(text) = body { text.clone() } else { body.to_string() };
-            let mut response = Response::new(body.into());
-            let status = StatusCode::from_u16(status.unwrap_or(200));
-            *response.status_mut() = status.map_err(|error| bad("status", error.to_string()))?;
-            Ok((endpoint.clone(), rule, response))
+    pub fn new(replies: &[Reply], passes_on: bool) -> Result<Self, InputError> {
+        let written = replies.iter().enumerate().map(|(index, reply)| {
+            Written::new(reply).map_err(|it| InputError::new(format!("replies[{index}].{}", it.field), it.message))
         });
-        Ok(Arc::new(Self { written: written.collect::<Result<_, _>>()?, log: Mutex::default() }))
-    }
-
-    pub fn endpoint(self: &Arc<Self>, name: &str) -> Arc<dyn Transport> {
-        Arc::new(Endpoint { name: name.to_owned(), replies: self.clone() })
+        Ok(Self { written: Mutex::new(written.collect::<Result<_, _>>()?), passes_on, log: Mutex::default() })
     }
 
     pub fn log(&self) -> MutexGuard<'_, Log> {
         self.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    fn answer(&self, request: Outgoing<'_>) -> Option<Response> {
+        let mut written = self.written.lock().unwrap_or_else(PoisonError::into_inner);
+        let reply = written.iter_mut().find(|reply| reply.matches(request))?;
+        reply.times = reply.times.map(|times| times - 1);
+        Some(reply.response.clone())
+    }
 }
 
-struct Endpoint {
-    name: String,
-    replies: Arc<Replies>,
+impl Written {
+    fn new(Reply { endpoint, request, status, headers, body, times }: &Reply) -> Result<Self, InputError> {
+        let (rule, query) = request.split_once('?').unwrap_or((request, ""));
+        let status = http::StatusCode::from_u16(status.unwrap_or(200))
+            .map_err(|it| InputError::new("status", it.to_string()))?;
+        let response =
+            headers.iter().fold(http::Response::builder().status(status), |it, (name, value)| it.header(name, value));
+        let body = if let Value::String(text) = body { text.clone() } else { body.to_string() };
+        Ok(Self {
+            endpoint: endpoint.clone(),
+            rule: Rule::parse(endpoint, rule).map_err(|why| InputError::new("request", why))?,
+            query: parameters(query),
+            times: *times,
+            response: response.body(body.into()).map_err(|error| InputError::new("headers", error.to_string()))?,
+        })
+    }
+
+    fn matches(&self, request: Outgoing<'_>) -> bool {
+        let sent = parameters(request.http.uri().query().unwrap_or_default());
+        self.times != Some(0)
+            && self.endpoint == request.endpoint
+            && self.rule.matches(request.subject)
+            && self.query.iter().all(|parameter| sent.contains(parameter))
+    }
+}
+
+fn parameters(query: &str) -> Vec<(String, String)> {
+    form_urlencoded::parse(query.as_bytes()).into_owned().collect()
 }
 
 #[async_trait]
-impl Transport for Endpoint {
-    async fn send(&self, request: http::Request<Bytes>, _: usize) -> PluginResult<Response> {
-        let subject =
-            Subject::of(&self.name, &request).map_err(|why| PluginError::new(PluginErrorKind::Denied, why))?;
-        let mut log = self.replies.log();
-        log.sent.push(subject.to_string());
-        let reply = self.replies.written.iter().find(|(name, rule, _)| *name == self.name && rule.matches(&subject));
-        reply.map(|(.., response)| response.clone()).ok_or_else(|| {
-            log.unanswered.push(format!("`{subject}` to `{}`", self.name));
-            PluginError::new(PluginErrorKind::Unavailable, "the case has no reply to this request")
-        })
+impl Interceptor for Replies {
+    async fn carry(&self, request: Outgoing<'_>, delivery: Delivery<'_>) -> PluginResult<Response> {
+        self.log().sent.push(request.subject.to_string());
+        match self.answer(request) {
+            Some(response) => Ok(response),
+            None if self.passes_on => delivery.await,
+            None => {
+                let query = request.http.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
+                self.log().unanswered.push(format!("`{}{query}` to `{}`", request.subject, request.endpoint));
+                Err(PluginError::new(PluginErrorKind::Unavailable, "the case has no reply to this request"))
+            }
+        }
     }
 }

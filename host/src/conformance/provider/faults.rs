@@ -1,30 +1,51 @@
-//! Injects network faults into a provider's requests.
+//! Injects faults between a provider and its cloud.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use async_trait::async_trait;
-use futures::future::BoxFuture;
+use bytes::Bytes;
 use http::StatusCode;
+use tokio::sync::Notify;
 
 use crate::{
-    egress::{Effect, Interceptor, Response},
+    egress::{Delivery, Effect, Interceptor, Outgoing, Response},
     model::{PluginError, PluginErrorKind},
     ports::PluginResult,
 };
 
 #[derive(Default)]
-pub struct FaultInjector(Mutex<State>);
+pub struct FaultInjector {
+    state: Mutex<State>,
+    /// Notified when a write has been accepted whose caller is now to die.
+    pub(super) died: Notify,
+}
 
 #[derive(Default)]
 pub struct State {
+    /// The number of read requests that were not answered from `old_replies`.
     pub reads: usize,
     /// The number of write requests that the cloud accepted.
     pub writes: usize,
+    /// The path, query and body of the last of them.
+    pub last_write: String,
     /// The number of the read request to fail without sending it, and how it fails.
     pub failing_read: Option<(usize, ReadFault)>,
-    /// Whether to drop the reply to the next write that the cloud accepts.
-    pub drop_next_reply: bool,
+    /// The number of the write request to refuse without sending it.
+    pub refused_write: Option<usize>,
+    /// What happens once the cloud has accepted the next write.
+    pub after_next_write: Option<AfterWrite>,
+    /// Whether replies are being kept in `old_replies`.
+    pub keeps_replies: bool,
+    /// For how many more calls a read gets its old reply, if it has one.
+    pub stale_calls: u32,
+    pub old_replies: HashMap<ReadKey, Response>,
 }
+
+/// A read's endpoint, path and query, and body.
+type ReadKey = (String, String, Bytes);
 
 #[derive(Clone, Copy, derive_more::Display)]
 pub enum ReadFault {
@@ -34,41 +55,80 @@ pub enum ReadFault {
     NoReply,
 }
 
+#[derive(Clone, Copy)]
+pub enum AfterWrite {
+    LoseReply,
+    Die,
+}
+
 impl FaultInjector {
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn count_read(&self) -> Option<ReadFault> {
-        let mut state = self.state();
-        state.reads += 1;
-        state.failing_read.filter(|(number, _)| *number == state.reads).map(|(_, fault)| fault)
+    async fn write(&self, request: Outgoing<'_>, delivery: Delivery<'_>) -> PluginResult<Response> {
+        let number = self.state().writes + 1;
+        if self.state().refused_write.take_if(|refused| *refused == number).is_some() {
+            return Ok(reply(StatusCode::BAD_REQUEST, r#"{"message": "the test has refused this write"}"#));
+        }
+        let response = delivery.await?;
+        if !response.status().is_success() {
+            return Ok(response);
+        }
+        let fault = {
+            let mut state = self.state();
+            state.writes += 1;
+            state.last_write = format!("{} {}", request.http.uri(), String::from_utf8_lossy(request.http.body()));
+            state.after_next_write.take()
+        };
+        match fault {
+            None => Ok(response),
+            Some(AfterWrite::LoseReply) => no_reply(),
+            Some(AfterWrite::Die) => {
+                self.died.notify_one();
+                std::future::pending().await
+            }
+        }
     }
 
-    /// Counts an accepted write, and returns whether to drop its reply.
-    fn count_write(&self) -> bool {
-        let mut state = self.state();
-        state.writes += 1;
-        std::mem::take(&mut state.drop_next_reply)
+    async fn read(&self, request: Outgoing<'_>, delivery: Delivery<'_>) -> PluginResult<Response> {
+        let key = (request.endpoint.to_owned(), request.http.uri().to_string(), request.http.body().clone());
+        let fault = {
+            let mut state = self.state();
+            if let Some(old) = state.old_replies.get(&key).filter(|_| state.stale_calls > 0) {
+                return Ok(old.clone());
+            }
+            state.reads += 1;
+            state.failing_read.filter(|(number, _)| *number == state.reads).map(|(_, fault)| fault)
+        };
+        let response = match fault {
+            None => delivery.await?,
+            Some(ReadFault::NoReply) => no_reply()?,
+            Some(ReadFault::Status) => reply(StatusCode::SERVICE_UNAVAILABLE, "{}"),
+        };
+        if self.state().keeps_replies {
+            self.state().old_replies.insert(key, response.clone());
+        }
+        Ok(response)
     }
 }
 
 #[async_trait]
 impl Interceptor for FaultInjector {
-    async fn carry(&self, effect: Effect, delivery: BoxFuture<'_, PluginResult<Response>>) -> PluginResult<Response> {
-        let no_reply = || Err(PluginError::new(PluginErrorKind::Unavailable, "the test kept the reply back"));
-        if effect == Effect::Write {
-            let response = delivery.await?;
-            return if response.status().is_success() && self.count_write() { no_reply() } else { Ok(response) };
-        }
-        match self.count_read() {
-            None => delivery.await,
-            Some(ReadFault::NoReply) => no_reply(),
-            Some(ReadFault::Status) => {
-                let mut response = Response::new("{}".into());
-                *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
-                Ok(response)
-            }
+    async fn carry(&self, request: Outgoing<'_>, delivery: Delivery<'_>) -> PluginResult<Response> {
+        match request.effect {
+            Effect::Read => self.read(request, delivery).await,
+            Effect::Write => self.write(request, delivery).await,
         }
     }
+}
+
+fn no_reply() -> PluginResult<Response> {
+    Err(PluginError::new(PluginErrorKind::Unavailable, "the test kept the reply back"))
+}
+
+fn reply(status: StatusCode, body: &'static str) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::harness::{Checked, Harness, describe_error, live_instances};
-use crate::model::{Bounds, CloudWrite, Finding, Group, Operation};
+use crate::model::{Bounds, CloudWrite, Finding, Group};
 
 impl Harness<'_> {
     pub async fn check_update_group(&mut self, group: &mut Group) -> Checked {
@@ -46,7 +46,7 @@ impl Harness<'_> {
     pub async fn release_hold(&mut self) -> Checked {
         let Some((group, undo)) = self.hold.take() else { return Ok(()) };
         *self.faults.state() = Default::default();
-        let mut operation = Operation { id: uuid::Uuid::new_v4(), memo: None };
+        let mut operation = self.new_operation();
         let released = self.run_operation(&group, &CloudWrite::Release { undo: undo.clone() }, &mut operation).await;
         released.and_then(|outcome| outcome.map_err(|error| describe_error(&error))).map_err(|why| {
             format!("`{group}` is still held, as `release` {why}; the memo of the hold is {}", undo.unwrap_or_default())

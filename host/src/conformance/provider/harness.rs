@@ -9,7 +9,7 @@ use itertools::Itertools;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::FaultInjector;
+use super::faults::{AfterWrite, FaultInjector};
 use crate::{
     model::{
         CloudWrite, Group, GroupId, Instance, InstanceId, Inventory, Launched, NodeRef, Operation, PluginError,
@@ -34,6 +34,13 @@ pub struct Harness<'a> {
     pub lag: Duration,
     /// Each answer that has ended a launch.
     pub launches: Vec<Launched>,
+    /// Whether the group under test has shown that it launches by count.
+    pub can_launch: bool,
+    /// How many write requests the provider made to add two instances.
+    pub writes_to_grow: usize,
+    /// The operation with a call that went unanswered, and when that was.
+    unanswered: Option<(Uuid, Instant)>,
+    operation_ids: fastrand::Rng,
     /// The node that each ID has been seen with.
     nodes: HashMap<InstanceId, NodeRef>,
     /// The instances that must stay listed, because the test has not asked to remove them.
@@ -43,9 +50,36 @@ pub struct Harness<'a> {
 }
 
 impl<'a> Harness<'a> {
-    pub fn new(provider: &'a dyn Provider, faults: &'a FaultInjector, timeout: Duration, lag: Duration) -> Self {
-        let (launches, nodes, expected_instances, hold) = Default::default();
-        Self { provider, faults, timeout, lag: lag + WRITE_DELAY, launches, nodes, expected_instances, hold }
+    pub fn new(
+        provider: &'a dyn Provider,
+        faults: &'a FaultInjector,
+        timeout: Duration,
+        lag: Duration,
+        seed: u64,
+    ) -> Self {
+        Self {
+            provider,
+            faults,
+            timeout,
+            lag: lag + WRITE_DELAY,
+            launches: Vec::new(),
+            can_launch: false,
+            writes_to_grow: 0,
+            unanswered: None,
+            operation_ids: fastrand::Rng::with_seed(seed),
+            nodes: HashMap::new(),
+            expected_instances: BTreeSet::new(),
+            hold: None,
+        }
+    }
+
+    pub fn new_operation(&mut self) -> Operation {
+        Operation::new(uuid::Builder::from_random_bytes(self.operation_ids.u128(..).to_le_bytes()).into_uuid())
+    }
+
+    /// Makes the operation's next calls uncertain, as the runner would.
+    pub fn note_unanswered(&mut self, operation: &Operation) {
+        self.unanswered = Some((operation.id, Instant::now()));
     }
 
     /// Lists the groups. Fails if an instance's node has changed, or if an expected instance is missing.
@@ -108,13 +142,13 @@ impl<'a> Harness<'a> {
     /// Runs an operation and drops the reply to its first write request. Once it is done, repeats it as the runner
     /// would after a crash. Returns its last memo.
     pub async fn write_with_faults(&mut self, group: &str, write: &CloudWrite) -> Checked<Option<String>> {
-        let mut operation = Operation { id: Uuid::new_v4(), memo: None };
+        let mut operation = self.new_operation();
         if let CloudWrite::Remove { instance, .. } = write {
             self.expected_instances.remove(instance);
         }
-        self.faults.state().drop_next_reply = true;
+        self.faults.state().after_next_write = Some(AfterWrite::LoseReply);
         let outcome = self.run_operation(group, write, &mut operation).await;
-        let was_lost = !std::mem::take(&mut self.faults.state().drop_next_reply);
+        let was_lost = self.faults.state().after_next_write.take().is_none();
         if let Some(error) = outcome?.err().filter(|error| !(was_lost && means_already_done(write, error))) {
             let when = if was_lost { ", repeated after the reply to a write was lost," } else { "" };
             return Err(format!("`{}`{when} {}", function_name(write), describe_error(&error)));
@@ -130,8 +164,8 @@ impl<'a> Harness<'a> {
     /// Checks that removing an instance that is long gone changes nothing, even if a new machine has reused its name.
     pub async fn check_repeated_remove(&mut self, group: &Group, instance: &str) -> Checked {
         let write = &CloudWrite::Remove { instance: instance.into(), shrink: true };
-        let outcome =
-            self.run_and_await_listing(&group.id, write, &mut Operation { id: Uuid::new_v4(), memo: None }).await?;
+        let mut operation = self.new_operation();
+        let outcome = self.run_and_await_listing(&group.id, write, &mut operation).await?;
         if let Some(error) = outcome.err().filter(|error| !means_already_done(write, error)) {
             return Err(format!("`remove-instance` {}; it must answer `not-found`", describe_error(&error)));
         }
@@ -141,7 +175,7 @@ impl<'a> Harness<'a> {
 
     /// Checks that the write returns `conflict` and changes nothing.
     pub async fn expect_conflict(&mut self, group: &Group, write: &CloudWrite) -> Checked {
-        let mut operation = Operation { id: Uuid::new_v4(), memo: None };
+        let mut operation = self.new_operation();
         match self.run_and_await_listing(&group.id, write, &mut operation).await? {
             Err(error) if error.kind == PluginErrorKind::Conflict => {}
             Err(error) => {
@@ -185,7 +219,7 @@ impl<'a> Harness<'a> {
         let mut backoff = Backoff::new(self.timeout);
         loop {
             let writes = self.writes();
-            let outcome = self.provider.write(&group.into(), write, operation).await;
+            let outcome = self.call(group, write, operation).await;
             if matches!(write, CloudWrite::Hold { .. }) && operation.memo.is_none() && self.writes() > writes {
                 return Err("`hold` changed the group before it had returned a memo of how to undo that".to_owned());
             }
@@ -216,7 +250,18 @@ impl<'a> Harness<'a> {
         }
     }
 
-    fn writes(&self) -> usize {
+    async fn call(&mut self, group: &str, write: &CloudWrite, operation: &Operation) -> PluginResult<Progress> {
+        let is_uncertain = self.unanswered.is_some_and(|(id, since)| id == operation.id && since.elapsed() < self.lag);
+        let outcome = self.provider.write(&group.into(), write, &Operation { is_uncertain, ..operation.clone() }).await;
+        if outcome.as_ref().is_err_and(|error| error.kind == PluginErrorKind::Unavailable) {
+            self.note_unanswered(operation);
+        }
+        let mut faults = self.faults.state();
+        faults.stale_calls = faults.stale_calls.saturating_sub(1);
+        outcome
+    }
+
+    pub fn writes(&self) -> usize {
         self.faults.state().writes
     }
 }

@@ -79,7 +79,7 @@ impl Harness<'_> {
         }
     }
 
-    fn reads(&self) -> usize {
+    pub fn reads(&self) -> usize {
         self.faults.state().reads
     }
 }

@@ -112,7 +112,7 @@ impl Harness<'_> {
     }
 
     /// Waits until the group has settled at this size, and no longer lists the `removed` instance.
-    async fn wait_until_settled(&mut self, before: &Group, size: u32, removed: Option<&str>) -> Checked<Group> {
+    pub async fn wait_until_settled(&mut self, before: &Group, size: u32, removed: Option<&str>) -> Checked<Group> {
         let other_size = |now: &Group| (now.size != size).then(|| format!("the size is {}, and not {size}", now.size));
         self.wait_for_group(&before.id, self.lag, |now| Ok(other_size(now))).await?;
         let settled = self.wait_for_group(&before.id, self.timeout, |now| {

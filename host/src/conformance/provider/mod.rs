@@ -1,7 +1,9 @@
 //! Runs the provider checks in order. It stops at the first failure, because the state of the cloud is then unknown.
 
+mod containment;
 mod faults;
 mod groups;
+mod growth_faults;
 mod harness;
 mod listing;
 mod machines;
@@ -11,6 +13,7 @@ mod tests;
 use std::time::Duration;
 
 use self::{
+    containment::Containment,
     harness::{Checked, Harness, live_instances},
     machines::check_up_to_date,
 };
@@ -34,8 +37,18 @@ pub struct Stopped;
 
 type Step<T = ()> = Result<T, Stopped>;
 
+pub struct Settings<'a> {
+    /// How long a machine may take to come or go, and an operation to end.
+    pub timeout: Duration,
+    /// The operations' IDs come from it.
+    pub seed: u64,
+    /// The same plugin with another pool's config, if the file has one.
+    pub neighbour: Option<&'a dyn Provider>,
+}
+
 pub struct ProviderChecks<'a> {
     harness: Harness<'a>,
+    neighbour: Option<&'a dyn Provider>,
     pool: &'a Pool,
     subject: String,
     reporter: Reporter<'a>,
@@ -47,11 +60,12 @@ impl<'a> ProviderChecks<'a> {
         pool: &'a Pool,
         provider: &'a dyn Provider,
         faults: &'a FaultInjector,
-        timeout: Duration,
+        settings: Settings<'a>,
         reporter: Reporter<'a>,
     ) -> Self {
         Self {
-            harness: Harness::new(provider, faults, timeout, pool.listing_lag),
+            harness: Harness::new(provider, faults, settings.timeout, pool.listing_lag, settings.seed),
+            neighbour: settings.neighbour,
             pool,
             subject: format!("plugin {}, pool {}", pool.provider.plugin, pool.name),
             reporter,
@@ -135,6 +149,32 @@ impl<'a> ProviderChecks<'a> {
             let removed = self.harness.check_remove(group, &spare).await;
             self.record_failure(REMOVES, removed)?;
         }
+        self.check_faults(group).await
+    }
+
+    /// Checks a restart, a machine of another pool and a refused write. It removes the instances that it adds.
+    async fn check_faults(&mut self, group: &mut Group) -> Step {
+        const CONTAINED: &str = "a machine outside the pool is not removed";
+        let lags = !self.pool.listing_lag.is_zero();
+        let restarted = self.harness.check_restart(group, lags).await;
+        let when = if lags { ", even if it is not listed yet" } else { "" };
+        let instance = self.record(&format!("a restart in mid-operation adds one machine{when}"), restarted)?;
+        match self.harness.check_containment(group, &instance, self.neighbour).await {
+            Ok(Containment::Unknown) => {
+                let why = "it takes a second pool of this plugin in the file, as the provider reads before it removes";
+                self.report(CONTAINED, Outcome::Skipped(why.to_owned()));
+            }
+            kept => {
+                self.record(CONTAINED, kept)?;
+                let removed = self.harness.clean_up(group, &instance).await;
+                self.record_failure(REMOVES, removed)?;
+            }
+        }
+        let refused = self.harness.check_refused_write(group).await;
+        for instance in self.record("after a refused write, it reports exactly what it has added", refused)? {
+            let removed = self.harness.clean_up(group, &instance).await;
+            self.record_failure(REMOVES, removed)?;
+        }
         Ok(())
     }
 
@@ -146,7 +186,9 @@ impl<'a> ProviderChecks<'a> {
             return self
                 .record(GROWS, Err(format!("there is no room: raise its maximum to {needed}, or offer `holds`")));
         }
+        let writes = self.harness.writes();
         let grown = self.harness.check_grow(group).await;
+        (self.harness.writes_to_grow, self.harness.can_launch) = (self.harness.writes() - writes, false);
         let [first, second] = self.record(GROWS, grown)?;
         if self.pool.strategy == Strategy::Replace {
             self.record("new instances are not outdated", check_up_to_date(group, &[first.clone(), second.clone()]))?;
@@ -173,7 +215,10 @@ impl<'a> ProviderChecks<'a> {
         if group.can(Ability::Launch) {
             match self.harness.check_launch(group).await {
                 Ok(Err(unsupported)) => self.report(LAUNCHES, Outcome::Skipped(unsupported)),
-                Ok(Ok(instance)) => return self.record(LAUNCHES, Ok(Ok([instance]))),
+                Ok(Ok(instance)) => {
+                    self.harness.can_launch = true;
+                    return self.record(LAUNCHES, Ok(Ok([instance])));
+                }
                 Err(reason) => return self.record(LAUNCHES, Err(reason)),
             }
         }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{FaultInjector, ProviderChecks};
+use super::{FaultInjector, ProviderChecks, Settings};
 use crate::{
     conformance::{Check, Outcome},
     egress::Egress,
@@ -49,6 +49,7 @@ enum Defect {
     DeletesWhatIsInUse,
     RefillsTooSoon,
     RecallsTheWrongTemplate,
+    HidesARefusal,
 }
 
 /// Wraps a correct provider and adds one defect.
@@ -122,6 +123,10 @@ impl Provider for FaultyProvider {
                 let now = self.group(id).await?.size;
                 correct(Write::Resize { expected: now, size: now + size - expected }).await
             }
+            (Defect::HidesARefusal, Write::Resize { .. }) => match correct(write.clone()).await {
+                Err(error) if error.message.contains("refused") => Ok(Progress::Done),
+                outcome => outcome,
+            },
             (Defect::AddsOnlyOne, Write::Resize { expected, .. }) => {
                 correct(Write::Resize { expected, size: expected + 1 }).await
             }
@@ -151,7 +156,7 @@ impl Provider for FaultyProvider {
             (Defect::ForgetsToShrink, Write::Remove { instance, .. }) => correct(remove(&instance, false)).await,
             (Defect::HoldsWithoutAMemo, Write::Hold { .. }) => {
                 let Progress::Pending { memo, .. } = correct(write.clone()).await? else { return Ok(Progress::Done) };
-                self.correct.write(id, write, &Operation { memo, id: operation.id }).await
+                self.correct.write(id, write, &Operation { memo, ..operation.clone() }).await
             }
             (Defect::SetsNoBounds, Write::SetBounds(Bounds { min, .. })) if min <= self.group(id).await?.size => {
                 Ok(Progress::Done)
@@ -198,7 +203,13 @@ async fn checks(defect: Defect, strategy: Option<&str>) -> Vec<Check> {
 
     let (provider, mut checks) = (FaultyProvider { correct, defect }, Vec::new());
     let reporter = &mut |check| checks.push(check);
-    let mut kit = ProviderChecks::new(pool, &provider, &faults, Duration::from_secs(300), reporter);
+    let mut kit = ProviderChecks::new(
+        pool,
+        &provider,
+        &faults,
+        Settings { timeout: Duration::from_secs(300), seed: 0, neighbour: None },
+        reporter,
+    );
     if let Ok(inventory) = kit.read().await {
         let _ = kit.write(inventory).await;
     }
@@ -246,6 +257,7 @@ async fn each_wrong_provider_fails_for_its_own_reason() {
         (Defect::UpdatesNothing, in_place, "`update-instance`", "is still outdated"),
         (Defect::DeletesWhatIsInUse, swap, "with an instance left", "went ahead"),
         (Defect::RecallsTheWrongTemplate, replace, "`template-of`", "`i-0001` is outdated: image v1"),
+        (Defect::HidesARefusal, None, "a refused write", "it answered `done`, and after"),
         (Defect::RefillsTooSoon, replace, "without `shrink`", "came before"),
     ] {
         let last = checks(defect, strategy).await.pop().unwrap();

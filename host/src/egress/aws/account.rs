@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::{cli_login, service::check_region};
 use crate::{
-    egress::{denied, root_cause, secret::refresh_time},
+    egress::{denied, root_cause, setting::refresh_time},
     model::{PluginError, PluginErrorKind},
     ports::PluginResult,
 };

@@ -8,22 +8,20 @@ use crate::egress::syntax::quoted;
 /// The allowed content types. A body of another type or character set could hide an action from this parser.
 const CONTENT_TYPES: [&str; 3] =
     ["application/x-www-form-urlencoded", "application/x-amz-json-1.0", "application/x-amz-json-1.1"];
+const REST_CONTENT_TYPES: [&str; 4] = ["application/json", "application/xml", "text/xml", "application/octet-stream"];
 
 pub fn is_action_name(text: &str) -> bool {
     (1..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
+/// Returns the action of a request to the path `/`.
 pub fn action_of(request: &http::Request<Bytes>) -> Result<String, String> {
     // A REST-style AWS API routes by path and method and ignores the action, which would bypass the grant.
-    if request.uri().path() != "/" || !matches!(*request.method(), Method::GET | Method::POST) {
-        return Err("a request to AWS must be a GET or POST to the path `/`".to_owned());
+    if !matches!(*request.method(), Method::GET | Method::POST) {
+        return Err("a request to AWS at the path `/` must be a GET or POST".to_owned());
     }
-    check_content_type(request)?;
-    let targets = request.headers().get_all("x-amz-target").iter();
-    let mut actions = targets
-        .map(|target| action_in_target(target.to_str().unwrap_or_default()).to_owned())
-        .chain(actions_in_form(request.uri().query().unwrap_or_default().as_bytes()))
-        .chain(actions_in_form(request.body()));
+    check_content_type(request, &CONTENT_TYPES)?;
+    let mut actions = actions(request);
     match (actions.next(), actions.next()) {
         (Some(action), None) if is_action_name(&action) => Ok(action),
         (Some(action), None) => Err(format!("{} is not the name of an AWS action", quoted(&action))),
@@ -32,13 +30,30 @@ pub fn action_of(request: &http::Request<Bytes>) -> Result<String, String> {
     }
 }
 
-fn check_content_type(request: &http::Request<Bytes>) -> Result<(), String> {
+/// Checks a request that is granted by its method and path. An API that goes by actions ignores the path, so the
+/// request must name none.
+pub fn check_rest_request(request: &http::Request<Bytes>) -> Result<(), String> {
+    match actions(request).next() {
+        Some(_) => Err("a request to AWS that names an action must go to the path `/`".to_owned()),
+        None => check_content_type(request, &REST_CONTENT_TYPES),
+    }
+}
+
+fn actions(request: &http::Request<Bytes>) -> impl Iterator<Item = String> {
+    let targets = request.headers().get_all("x-amz-target").iter();
+    targets
+        .map(|target| action_in_target(target.to_str().unwrap_or_default()).to_owned())
+        .chain(actions_in_form(request.uri().query().unwrap_or_default().as_bytes()))
+        .chain(actions_in_form(request.body()))
+}
+
+fn check_content_type(request: &http::Request<Bytes>, allowed: &[&str]) -> Result<(), String> {
     let Some(given) = request.headers().get(CONTENT_TYPE) else { return Ok(()) };
     let given = given.to_str().unwrap_or_default().to_lowercase().replace(' ', "");
-    if CONTENT_TYPES.contains(&given.trim_end_matches(";charset=utf-8")) {
+    if allowed.contains(&given.trim_end_matches(";charset=utf-8")) {
         return Ok(());
     }
-    Err(format!("AWS takes forms and its own JSON in UTF-8, not {}", quoted(&given)))
+    Err(format!("AWS takes {} here, in UTF-8, and not {}", allowed.join(", "), quoted(&given)))
 }
 
 /// Extracts the action from an `X-Amz-Target` value, `SERVICE.ACTION`. Any other value is returned unchanged.

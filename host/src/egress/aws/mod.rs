@@ -15,7 +15,7 @@ use std::{
 use async_trait::async_trait;
 use aws_credential_types::Credentials;
 use aws_sigv4::{
-    http_request::{SignableBody, SignableRequest, SigningSettings, sign},
+    http_request::{PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SigningSettings, sign},
     sign::v4,
 };
 use bytes::Bytes;
@@ -24,12 +24,12 @@ use url::Url;
 
 use super::{
     Response, denied,
-    remote::{Locator, Signer},
+    remote::{Locator, Signature, Signer},
 };
 use crate::ports::PluginResult;
 
 pub use account::Account;
-pub use action::{action_of, is_action_name};
+pub use action::{action_of, check_rest_request, is_action_name};
 pub use service::Service;
 
 /// One service in one region.
@@ -61,11 +61,14 @@ impl Locator for Api {
 
 #[async_trait]
 impl Signer for Api {
-    async fn sign(&self, url: &Url, request: &http::Request<Bytes>) -> PluginResult<HeaderMap> {
+    async fn sign(&self, url: &Url, request: &http::Request<Bytes>) -> PluginResult<Signature> {
         let region = self.region().await?;
         let credentials = self.account.credentials(region).await?;
         let scope = Scope { service: &self.service.name, region, time: SystemTime::now() };
-        scope.sign(credentials, url, request).map_err(|error| denied(format!("cannot sign for AWS: {error}")))
+        scope
+            .sign(credentials, url, request)
+            .map(Into::into)
+            .map_err(|error| denied(format!("cannot sign for AWS: {error}")))
     }
 
     async fn invalidate_if_rejected(&self, response: &Response) -> bool {
@@ -93,10 +96,20 @@ struct Scope<'a> {
 }
 
 impl Scope<'_> {
+    /// S3 alone wants the body's hash in a header, and the path as it is sent.
+    fn settings(&self) -> SigningSettings {
+        let mut settings = SigningSettings::default();
+        if self.service == "s3" {
+            settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
+            settings.percent_encoding_mode = PercentEncodingMode::Single;
+        }
+        settings
+    }
+
     fn sign(&self, credentials: Credentials, url: &Url, request: &http::Request<Bytes>) -> anyhow::Result<HeaderMap> {
         let identity = credentials.into();
         let parameters = v4::SigningParams::builder().identity(&identity).name(self.service).region(self.region);
-        let parameters = parameters.time(self.time).settings(SigningSettings::default()).build()?.into();
+        let parameters = parameters.time(self.time).settings(self.settings()).build()?.into();
         let headers = request.headers().iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
         let body = SignableBody::Bytes(request.body());
         let signable = SignableRequest::new(request.method().as_str(), url.as_str(), headers, body)?;
@@ -104,7 +117,7 @@ impl Scope<'_> {
         let mut auth_headers = HeaderMap::new();
         for (name, value) in instructions.headers() {
             let mut value = HeaderValue::from_str(value)?;
-            value.set_sensitive(name != "x-amz-date");
+            value.set_sensitive(!matches!(name, "x-amz-date" | "x-amz-content-sha256"));
             auth_headers.insert(name.parse::<HeaderName>()?, value);
         }
         Ok(auth_headers)

@@ -11,8 +11,8 @@ use azure_identity::{
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 use url::Url;
 
-use super::issuer::{Issuer, Token};
-use crate::egress::{root_cause, secret::refresh_time, syntax::quoted};
+use crate::egress::auth::{Issuer, Token};
+use crate::egress::{root_cause, setting::refresh_time, syntax::quoted};
 
 /// The variable by which Azure's own SDKs are told which credential to use.
 const CHOICE: &str = "AZURE_TOKEN_CREDENTIALS";
@@ -21,7 +21,9 @@ pub struct Identity;
 
 #[async_trait]
 impl Issuer for Identity {
-    const CLOUD: &str = "Azure";
+    fn name(&self) -> String {
+        "Azure".to_owned()
+    }
 
     async fn issue(&mut self, url: &Url) -> Result<Token, String> {
         let kind = Kind::chosen(variable)?;

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use google_cloud_auth::credentials::{Builder, CacheableResource, Credentials};
 use url::Url;
 
-use super::issuer::{Issuer, Token};
+use crate::egress::auth::{Issuer, Token};
 use crate::egress::root_cause;
 
 const REMEDY: &str = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS";
@@ -16,7 +16,9 @@ pub struct DefaultCredentials(Option<Credentials>);
 
 #[async_trait]
 impl Issuer for DefaultCredentials {
-    const CLOUD: &str = "Google Cloud";
+    fn name(&self) -> String {
+        "Google Cloud".to_owned()
+    }
 
     async fn issue(&mut self, _: &Url) -> Result<Token, String> {
         // The library panics at a service account's key unless rustls has a default. An error means that it has one.

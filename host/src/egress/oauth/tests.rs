@@ -2,9 +2,19 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http::HeaderMap;
+
 use super::{azure::Kind, *};
 use crate::{
-    egress::{Egress, testing::*},
+    egress::{
+        Egress, Response,
+        auth::{Issuer, Token},
+        testing::*,
+    },
+    model::PluginErrorKind,
     spec::{Auth, Endpoint, Secret},
 };
 
@@ -15,7 +25,9 @@ struct Script(VecDeque<Result<(&'static str, Duration), &'static str>>);
 
 #[async_trait]
 impl Issuer for Script {
-    const CLOUD: &str = "Test";
+    fn name(&self) -> String {
+        "Test".to_owned()
+    }
 
     async fn issue(&mut self, _: &Url) -> Result<Token, String> {
         let Some(answer) = self.0.pop_front() else { return std::future::pending().await };
@@ -25,10 +37,10 @@ impl Issuer for Script {
     }
 }
 
-async fn token(bearer: &Bearer<Script>) -> Result<String, (PluginErrorKind, String)> {
+async fn token(bearer: &Session<Script>) -> Result<String, (PluginErrorKind, String)> {
     let headers = bearer.sign(&"https://cloud.test".parse().unwrap(), &http::Request::default()).await;
     let headers = headers.map_err(|error| (error.kind, error.message))?;
-    Ok(headers["authorization"].to_str().unwrap().to_owned())
+    Ok(headers.headers["authorization"].to_str().unwrap().to_owned())
 }
 
 fn reply(status: u16) -> Response {
@@ -37,7 +49,7 @@ fn reply(status: u16) -> Response {
 
 #[tokio::test]
 async fn a_token_is_kept_until_it_is_due_or_refused() {
-    let bearer = Bearer::new(Script([Ok(("a", Duration::ZERO)), Ok(("b", HOUR)), Ok(("c", HOUR))].into()));
+    let bearer = Session::new(Script([Ok(("a", Duration::ZERO)), Ok(("b", HOUR)), Ok(("c", HOUR))].into()));
     for expected in ["a", "b", "b"] {
         assert_eq!(token(&bearer).await.unwrap(), expected);
     }
@@ -49,7 +61,7 @@ async fn a_token_is_kept_until_it_is_due_or_refused() {
 
 #[tokio::test(start_paused = true)]
 async fn credentials_that_never_worked_end_the_run_and_those_that_did_are_waited_for() {
-    let bearer = Bearer::new(Script([Err("no login"), Ok(("a", Duration::ZERO)), Err("expired")].into()));
+    let bearer = Session::new(Script([Err("no login"), Ok(("a", Duration::ZERO)), Err("expired")].into()));
     let failure = |kind, cause| Err((kind, format!("cannot get Test credentials: {cause}")));
     assert_eq!(token(&bearer).await, failure(PluginErrorKind::Denied, "no login"));
     assert_eq!(token(&bearer).await.unwrap(), "a");

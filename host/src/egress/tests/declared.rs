@@ -167,5 +167,5 @@ async fn a_token_that_a_refusal_quotes_is_blanked_out() {
     let server = Server::start(|_| (StatusCode::UNAUTHORIZED, "bad token Bearer open-sesame")).await;
     let auth = Some(Auth::Bearer(file(folder.path(), "open-sesame")));
     let response = client(Endpoint { auth, ..endpoint(&server.url) }).send(request("api", "GET /")).await.unwrap();
-    assert_eq!(response.body(), "bad token Bearer REDACTED");
+    assert_eq!(response.body(), "bad token REDACTED");
 }

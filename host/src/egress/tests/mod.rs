@@ -1,4 +1,6 @@
+mod auth;
 mod declared;
 mod guards;
 mod properties;
+mod secrets;
 mod tls;

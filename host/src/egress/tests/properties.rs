@@ -54,7 +54,7 @@ fn rule(rng: &mut Rng, methods: &[&str]) -> String {
 fn grants(rng: &mut Rng) -> BTreeMap<String, Grant> {
     let read = (0..rng.usize(..4)).map(|_| rule(rng, &METHODS[..2])).collect();
     let write = (0..rng.usize(..4)).map(|_| rule(rng, &METHODS)).collect();
-    [("api".to_owned(), Grant { read, write })].into()
+    [("api".to_owned(), Grant { read, write, ..Grant::default() })].into()
 }
 
 fn request(rng: &mut Rng, percent_tricky: u8) -> Request {
@@ -65,7 +65,7 @@ fn request(rng: &mut Rng, percent_tricky: u8) -> Request {
 }
 
 fn decide(grants: &Grants, request: &Request, has_operation: bool) -> Option<Effect> {
-    grants.authorize("test", &request.check().ok()?, has_operation).ok()
+    grants.authorize("test", &request.check(&[]).ok()?, has_operation).ok()
 }
 
 /// An independent implementation of path patterns, as the manual describes them.
@@ -99,7 +99,7 @@ fn a_plain_request_is_allowed_exactly_if_a_live_rule_fits_it() {
     for seed in 0..SEEDS {
         let rng = &mut Rng::with_seed(seed);
         let written = grants(rng);
-        let (parsed, Grant { read, write }) = (Grants::parse(&written).unwrap(), &written["api"]);
+        let (parsed, Grant { read, write, .. }) = (Grants::parse(&written).unwrap(), &written["api"]);
         for (request, has_operation) in (0..10).map(|_| (request(rng, 0), rng.bool())) {
             let fits = |rules| allows(rules, &request.method, &request.path_and_query);
             let expected =
@@ -117,7 +117,7 @@ fn whatever_is_allowed_is_still_inside_the_grant_as_a_lax_server_reads_it() {
     for seed in 0..SEEDS {
         let rng = &mut Rng::with_seed(seed);
         let written = grants(rng);
-        let (parsed, Grant { read, write }) = (Grants::parse(&written).unwrap(), &written["api"]);
+        let (parsed, Grant { read, write, .. }) = (Grants::parse(&written).unwrap(), &written["api"]);
         for request in (0..10).map(|_| request(rng, 40)) {
             let Some(effect) = decide(&parsed, &request, true) else { continue };
             let (rules, path) = (if effect == Effect::Read { read } else { write }, &request.path_and_query);

@@ -109,7 +109,8 @@ impl Soak {
         let is_unhealthy = !member.is_ready() || health::is_failing(view, member) || balancer.is_some();
         let has_relapsed = is_unhealthy && view.run.healthy_in_soak.contains(member.id());
         if has_relapsed && effects.run_deadline(Timer::UnhealthyInSoak, member.subject(), self.limit).is_expired() {
-            let wait = objection.map(|(wait, _)| wait).or(balancer.filter(|_| member.is_ready())).unwrap_or(Wait::NodeReady);
+            let wait =
+                objection.map(|(wait, _)| wait).or(balancer.filter(|_| member.is_ready())).unwrap_or(Wait::NodeReady);
             let cause = format!("it has been unhealthy for {}, and waits for {wait}", format_duration(self.limit));
             return Err(Failure::new(Step::Soak, cause));
         }

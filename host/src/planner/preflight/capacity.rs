@@ -132,8 +132,10 @@ fn check_balancers(view: PoolView, report: &mut Report) {
             let message = format!("no old node is healthy in the load balancer {name}, so new nodes need not be");
             Concern::warning("partly-healthy-balancer", message)
         } else {
-            let message = format!("some Ready nodes are unhealthy in the load balancer {name}, and new nodes must not be");
-            let remedy = "if its check passes only where a certain pod runs, name it in the provider's `ignoreBalancerHealth`";
+            let message =
+                format!("some Ready nodes are unhealthy in the load balancer {name}, and new nodes must not be");
+            let remedy =
+                "if its check passes only where a certain pod runs, name it in the provider's `ignoreBalancerHealth`";
             Concern::warning("partly-healthy-balancer", message).remedy(remedy)
         };
         report.add(concern);

@@ -247,6 +247,7 @@ impl<'a, 's> PoolView<'a, 's> {
             disruptions: Disruptions::new(self.cluster(), recoveries),
             api_timeout: self.api_timeout(),
             poll_interval: self.poll_interval(),
+            lag: self.lag(),
             run_started_at: self.run_start.at,
         }
     }

@@ -17,3 +17,9 @@ pub fn mismatch() -> ComponentError {
     ComponentError::new("does not match its digest: the registry sent other bytes, and they were not used")
         .hint("tell whoever runs the registry, and push the plugin again")
 }
+
+/// The hexadecimal digits of a SHA-256 digest, which are safe in a file's name and in a URL.
+pub fn hex_of(digest: &str) -> Result<&str, ComponentError> {
+    let digits = digest.strip_prefix("sha256:").filter(|it| hex::decode(it).is_ok_and(|hash| hash.len() == 32));
+    digits.ok_or_else(|| ComponentError::new(format!("has {digest:?} where a SHA-256 digest belongs")))
+}

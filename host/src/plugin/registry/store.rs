@@ -11,8 +11,10 @@ use oci_client::Reference;
 
 use super::{
     artifact,
-    client::Registry,
-    digest::{mismatch, pinned},
+    digest::{hex_of, mismatch, pinned},
+    reader::Reader,
+    signatures::{self, Signature},
+    verifier::Verifier,
 };
 use crate::plugin::{
     ComponentError,
@@ -29,10 +31,13 @@ impl Store {
     /// Returns the component for a pinned reference, and pulls only what is not cached.
     pub async fn get(&self, reference: &Reference) -> Result<Code, ComponentError> {
         let Some(pin) = reference.digest() else { return Err(unpinned(reference).await) };
-        let manifest = self.cached_or_pull(pin, async { Registry::open(reference).await?.manifest().await }).await?;
+        let manifest = self.cached_or_pull(pin, async { Reader::open(reference).await?.manifest().await }).await?;
         let layer = artifact::component_of(&manifest)?;
         Code::new(
-            self.cached_or_pull(&layer.digest, async { Registry::open(reference).await?.blob(&layer).await }).await?,
+            self.cached_or_pull(&layer.digest, async {
+                Reader::open(reference).await?.blob(&layer.digest, layer.size.unsigned_abs()).await
+            })
+            .await?,
         )
     }
 
@@ -41,9 +46,8 @@ impl Store {
         digest: &str,
         pull: impl Future<Output = Result<Vec<u8>, ComponentError>>,
     ) -> Result<Vec<u8>, ComponentError> {
-        let name = digest.strip_prefix("sha256:").filter(|name| hex::decode(name).is_ok_and(|hash| hash.len() == 32));
-        let name = name.ok_or_else(|| ComponentError::new(format!("has {digest:?} where a SHA-256 digest belongs")))?;
-        let cached = self.0.as_ref().and_then(|folder| read_file(&folder.join(name)).ok());
+        let name = hex_of(digest)?;
+        let cached = self.read(name);
         if let Some(bytes) = cached.filter(|bytes| digest_of(bytes) == digest) {
             return Ok(bytes);
         }
@@ -51,12 +55,34 @@ impl Store {
         if digest_of(&bytes) != digest {
             return Err(mismatch());
         }
+        self.keep(name, &bytes);
+        Ok(bytes)
+    }
+
+    /// Checks that a trusted signer has signed the pinned manifest. Cached signatures are verified anew each time.
+    pub async fn check_signatures(&self, reference: &Reference, verifier: &Verifier) -> Result<(), ComponentError> {
+        let Some(pin) = reference.digest() else { return Err(unpinned(reference).await) };
+        let name = format!("{}.signatures", hex_of(pin)?);
+        let cached: Option<Vec<Signature>> = self.read(&name).and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        if cached.is_some_and(|signatures| verifier.verify(pin, &signatures).is_ok()) {
+            return Ok(());
+        }
+        let signatures = signatures::fetch(&Reader::open(reference).await?, pin).await?;
+        verifier.verify(pin, &signatures)?;
+        self.keep(&name, serde_json::json!(signatures).to_string().as_bytes());
+        Ok(())
+    }
+
+    fn read(&self, name: &str) -> Option<Vec<u8>> {
+        read_file(&self.0.as_ref()?.join(name)).ok()
+    }
+
+    fn keep(&self, name: &str, bytes: &[u8]) {
         if let Some(folder) = &self.0
-            && let Err(error) = write_to_cache(folder, name, &bytes)
+            && let Err(error) = write_to_cache(folder, name, bytes)
         {
             tracing::warn!("cannot keep what was pulled in {}: {error}", folder.display());
         }
-        Ok(bytes)
     }
 }
 
@@ -69,7 +95,7 @@ fn write_to_cache(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
 
 async fn unpinned(reference: &Reference) -> ComponentError {
     let flaw = ComponentError::new("is not pinned by a digest, so whoever may push to it could change what runs");
-    match async { Registry::open(reference).await?.pin().await }.await {
+    match async { Reader::open(reference).await?.pin().await }.await {
         Ok(pin) => flaw.hint(format!("if you trust what it is now, write:\n{}", pinned(reference, pin))),
         Err(other) => flaw.hint(format!("add `@sha256:DIGEST`; it could not be looked up, as it {}", other.message)),
     }

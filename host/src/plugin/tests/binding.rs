@@ -119,7 +119,8 @@ async fn access_is_listed_once_for_each_use() {
     let bound = bind(spec, &Puppet::default().build(), Arc::<Recorder>::default()).await.unwrap();
     let uses: Vec<_> = bound.access.iter().map(|it| (it.plugin.as_str(), it.role, it.warnings.len())).collect();
     let (sim, health) = (("sim", PluginRole::Provider, 0), ("health", PluginRole::Validator, 0));
-    assert_eq!(uses, [sim, ("puppet", PluginRole::Validator, 1), health, ("puppet", PluginRole::Hook, 1), sim, health]);
+    // The read is a POST, and the plugin has not asked for it.
+    assert_eq!(uses, [sim, ("puppet", PluginRole::Validator, 2), health, ("puppet", PluginRole::Hook, 2), sim, health]);
     assert_eq!(bound.access[4].grants["sim"].read, ["GET /groups/b"]);
 }
 

@@ -1,6 +1,7 @@
 mod answers;
 mod binding;
 mod builtin;
+mod fuzz;
 mod limits;
 
 use std::{
@@ -102,5 +103,5 @@ fn event() -> HookEvent {
 }
 
 fn operation() -> Operation {
-    Operation { id: uuid::Uuid::nil(), memo: None }
+    Operation::new(uuid::Uuid::nil())
 }

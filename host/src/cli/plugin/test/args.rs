@@ -24,6 +24,12 @@ pub struct Args {
     /// How long a machine may take to come or go, and an operation to end
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = parse_span)]
     pub timeout: Duration,
+    /// Write the exchanges with real endpoints to this file, without credentials or secrets
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+    /// Answer requests from a file that --record has written, and send none
+    #[arg(long, value_name = "FILE", conflicts_with = "record")]
+    pub replay: Option<PathBuf>,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub output: Format,

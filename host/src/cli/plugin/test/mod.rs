@@ -1,4 +1,5 @@
 mod args;
+mod exchanges;
 mod providers;
 mod report;
 
@@ -7,7 +8,7 @@ use std::path::Path;
 pub use args::Args;
 use serde::Deserialize;
 
-use self::report::Report;
+use self::{exchanges::Exchanges, report::Report};
 use crate::{
     cli::{
         exit::{Code, Exit},
@@ -33,15 +34,22 @@ pub async fn run(args: Args) -> Result<(), Exit> {
     let path = args.file.as_deref().or_else(default_file).ok_or_else(|| {
         Exit::new(Code::BadInput, "there is no test.yaml or rollout.yaml here").advise("name a file with -f")
     })?;
-    let (text, mut report) = (Text::read(path)?, Report::new(args.output));
+    let (text, exchanges) = (Text::read(path)?, Exchanges::open(&args)?);
+    let outcome = check(&args, text, &exchanges).await;
+    // A failed test is worth replaying too.
+    exchanges.save().and(outcome)
+}
+
+async fn check(args: &Args, text: Text, exchanges: &Exchanges) -> Result<(), Exit> {
+    let mut report = Report::new(args.output);
     match text.meaning::<Header>()?.kind {
-        Kind::Rollout => providers::check(&args, &File::new(text)?, report).await,
+        Kind::Rollout => providers::check(args, &File::new(text)?, exchanges, report).await,
         Kind::PluginTest if !args.pools.is_empty() || args.audit.audit_log.is_some() => {
             Err(Exit::new(Code::BadInput, "--pool and --audit-log are for a provider, and this is a file of cases")
                 .advise("a case can check what was sent, with `expect.requests`"))
         }
         Kind::PluginTest => {
-            let cases = Cases::prepare(&text, &sandbox()).await?;
+            let cases = Cases::prepare(&text, &sandbox(), exchanges.interceptor()).await?;
             cases.run(&mut |check| report.add(check)).await;
             report.end()
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{args::Args, report::Report};
+use super::{args::Args, exchanges::Exchanges, report::Report};
 use crate::{
     cli::{
         exit::{Code, Exit},
@@ -13,7 +13,7 @@ use crate::{
         signals,
         terminal::{self, sanitize},
     },
-    conformance::provider::{FaultInjector, ProviderChecks, SPARES},
+    conformance::provider::{FaultInjector, ProviderChecks, SPARES, Settings},
     egress::nowhere,
     model::{Ability, Group, Inventory, declared_name},
     plugin::Bound,
@@ -22,9 +22,9 @@ use crate::{
     spec::{File, Pool, Role, SIM_ENDPOINT, Secret, Setting, Strategy},
 };
 
-pub async fn check(args: &Args, file: &File, mut report: Report) -> Result<(), Exit> {
+pub async fn check(args: &Args, file: &File, exchanges: &Exchanges, mut report: Report) -> Result<(), Exit> {
     let faults = Arc::new(FaultInjector::default());
-    let (bound, endpoints) = bind(args, file, &faults).await?;
+    let (bound, endpoints) = bind(args, file, &faults, exchanges).await?;
     let is_real = !endpoints.is_empty();
     let pools = selected_pools(args, file, is_real)?;
     if !is_real {
@@ -32,9 +32,13 @@ pub async fn check(args: &Args, file: &File, mut report: Report) -> Result<(), E
     } else if !args.yes {
         prompt::require_terminal("plugin test")?;
     }
-    for (index, pool) in pools {
+    for &(index, pool) in &pools {
         let reporter = &mut |check| report.add(check);
-        let mut kit = ProviderChecks::new(pool, bound.pools[index].provider.as_ref(), &faults, args.timeout, reporter);
+        let is_neighbour = |other: &Pool| other.name != pool.name && other.provider.plugin == pool.provider.plugin;
+        let neighbour = pools.iter().find(|(_, other)| is_neighbour(other)).map(|(at, _)| &*bound.pools[*at].provider);
+        let settings =
+            Settings { timeout: args.timeout, seed: u64::from(exchanges.seed) << 32 | index as u64, neighbour };
+        let mut kit = ProviderChecks::new(pool, bound.pools[index].provider.as_ref(), &faults, settings, reporter);
         let Ok(inventory) = kit.read().await else { break };
         if is_real && !args.yes {
             terminal::eprint(&warning(&endpoints, pool, &inventory));
@@ -72,14 +76,27 @@ fn selected_pools<'a>(args: &Args, file: &'a File, is_real: bool) -> Result<Vec<
 }
 
 /// Loads the providers, and describes the real endpoints that they are granted.
-async fn bind(args: &Args, file: &File, faults: &Arc<FaultInjector>) -> Result<(Bound, Vec<String>), Exit> {
+async fn bind(
+    args: &Args,
+    file: &File,
+    faults: &Arc<FaultInjector>,
+    exchanges: &Exchanges,
+) -> Result<(Bound, Vec<String>), Exit> {
     let clock = Clock::Virtual { origin: Clock::System.now(), started: tokio::time::Instant::now() };
     let kube = args.cluster.connect().await;
     let egress = args.audit.egress(file, Fence::open(clock)).await?.with_interceptor(faults.clone());
+    let egress = match exchanges.interceptor() {
+        Some(replayer) if exchanges.is_replay() => egress.offline(replayer),
+        Some(recorder) => egress.with_interceptor(recorder),
+        None => egress,
+    };
     let egress = egress.with_transport("cluster", kube.as_ref().map_or_else(|_| nowhere(), |kube| kube.transport()));
     let egress = egress.with_transport(SIM_ENDPOINT, demo::start(clock));
     let bound = sandbox().bind_providers(&file.rollout, Arc::new(egress)).await;
     let bound = bound.map_err(|error| in_file(file, error))?;
+    if exchanges.is_replay() {
+        return Ok((bound, Vec::new()));
+    }
     let (cluster, others): (Vec<_>, Vec<_>) =
         bound.real_endpoints().map(|(_, name)| name).unique().partition(|name| *name == "cluster");
     let mut endpoints = others.into_iter().map(|name| describe(file, name)).collect_vec();

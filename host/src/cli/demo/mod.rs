@@ -1,3 +1,5 @@
+mod fake;
+
 use std::{future::ready, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use clap::ValueEnum;
@@ -17,8 +19,8 @@ use crate::{
     planner::Intent,
     ports::{Clock, Fence},
     runner::RolloutControl,
-    sim::{Connection, Sim, demo::Scenario},
-    spec::{File, SIM_ENDPOINT},
+    sim::{Connection, Sim, World, demo::Scenario},
+    spec::{File, SIM_ENDPOINT, Spec},
 };
 
 const FRAME: Duration = Duration::from_millis(20);
@@ -31,6 +33,9 @@ pub struct Args {
     /// Roll by a file of your own; its providers reach the groups master, general and memory at the endpoint `sim`
     #[arg(short, long, value_name = "FILE")]
     file: Option<PathBuf>,
+    /// This endpoint of the file is your own fake of a cloud, on this machine; its machines become the nodes. May be repeated
+    #[arg(long = "fake", value_name = "ENDPOINT", requires = "file")]
+    fakes: Vec<String>,
     /// How many times faster than life it runs
     #[arg(long, value_name = "FACTOR", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     speed: u32,
@@ -45,7 +50,9 @@ pub struct Args {
 /// Runs the real plugins and rollout loop against a simulated cluster, on a virtual clock.
 pub async fn run(args: Args) -> Result<(), Exit> {
     let clock = Clock::Virtual { origin: Timestamp::now(), started: Instant::now() };
-    let (sim, mut control) = (args.scenario.stage(clock), None);
+    let sim =
+        if args.fakes.is_empty() { args.scenario.stage(clock) } else { Sim::start(clock, World::new(clock.now(), 0)) };
+    let mut control = None;
     let outcome = run_scenario(&args, &sim, &mut control).await;
     let reported = match control.filter(|_| args.report.is_some()) {
         Some(control) => report::write(&control, args.report).await,
@@ -64,14 +71,21 @@ async fn run_scenario(args: &Args, sim: &Sim, control: &mut Option<RolloutContro
         let exit = Exit::new(Code::BadInput, "a step waits for approval, and `noderoll resume` cannot reach the demo");
         return Err(exit.advise("give the step a `soak` instead"));
     }
+    if !args.fakes.is_empty() && !matches!(args.scenario, Scenario::Healthy | Scenario::Crash) {
+        return Err(Exit::new(Code::BadInput, "--fake goes only with the scenarios `healthy` and `crash`"));
+    }
     // Plugins are loaded while the clock is still real.
-    let last = wire(&file, sim).await?;
-    let runner_to_kill = match args.scenario.crash() {
-        Some(lifetime) => Some((lifetime, wire(&file, sim).await?)),
+    let mut last = wire(&file, sim, &args.fakes).await?;
+    let mut runner_to_kill = match args.scenario.crash() {
+        Some(lifetime) => Some((lifetime, wire(&file, sim, &args.fakes).await?)),
         None => None,
     };
     print_intro(args);
     tokio::time::pause();
+    if !args.fakes.is_empty() {
+        let others = runner_to_kill.iter_mut().map(|(_, (wiring, _))| wiring);
+        fake::populate(sim, &file, &mut others.chain([&mut last.0]).collect::<Vec<_>>()).await?;
+    }
     tokio::spawn(pace(args.speed));
     *control = Some(RolloutControl { cluster: last.1.clone(), rollout: file.rollout.metadata.name.clone() });
     let run = |(wiring, connection): (Wiring, Arc<Connection>)| {
@@ -103,19 +117,28 @@ fn print_intro(args: &Args) {
     scenario.iter().filter_map(|value| value.get_help()).for_each(|help| terminal::eprint(&format!("{help}.\n")));
 }
 
-async fn wire(file: &File, sim: &Sim) -> Result<(Wiring, Arc<Connection>), Exit> {
+async fn wire(file: &File, sim: &Sim, fakes: &[String]) -> Result<(Wiring, Arc<Connection>), Exit> {
     let (connection, fence) = (Arc::new(Connection::new(sim)), Fence::closed(sim.clock));
-    let (endpoints, cut_off) =
-        (&file.rollout.spec.endpoints, |it: Egress, name: &String| it.with_transport(name, nowhere()));
-    let egress =
-        endpoints.keys().fold(Egress::new(endpoints, fence), cut_off).with_transport(SIM_ENDPOINT, connection.clone());
+    let Spec { endpoints, plugins, .. } = &file.rollout.spec;
+    let mut egress =
+        Egress::new(endpoints, fence).with_transport(SIM_ENDPOINT, connection.clone()).with_secrets(plugins);
+    fake::check(file, &egress, fakes).await?;
+    for name in endpoints.keys().filter(|name| !fakes.contains(name)) {
+        egress = egress.with_transport(name, nowhere());
+    }
+    if !fakes.is_empty() {
+        egress = egress.with_interceptor(Arc::new(fake::StopsTheClock));
+    }
     let wiring = setup::wire(file, egress, sim.clock).await?;
     // Reject real endpoints: rolling these simulated nodes would remove real machines.
-    if let Some((access, endpoint)) = wiring.bound.real_endpoints().next() {
+    if let Some((access, endpoint)) = wiring.bound.real_endpoints().find(|(_, name)| !fakes.contains(name)) {
         let message =
             format!("plugin `{}` is granted `{endpoint}`, and the demo reaches no real endpoint", access.plugin);
         let hint = match access.role {
-            PluginRole::Provider => "give the pool `provider: {plugin: sim, config: {groups: [general]}}` instead",
+            PluginRole::Provider => {
+                "give the pool `provider: {plugin: sim, config: {groups: [general]}}` instead, \
+                                     or name an endpoint that is your own fake with --fake"
+            }
             _ => "leave the plugin out of this file, and try it with `noderoll plugin test`",
         };
         return Err(file.error_at(&format!("{}.plugin", access.field), message, Some(hint.to_owned())).into());

@@ -7,9 +7,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use secrecy::SecretString;
+use http::HeaderValue;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::Command,
     sync::Mutex,
 };
@@ -53,6 +54,10 @@ impl Source {
         }
     }
 
+    pub async fn text(&self) -> Result<String, String> {
+        Ok(self.get().await?.expose_secret().to_owned())
+    }
+
     /// Clears the cached command output. Returns whether there was any.
     pub async fn clear_cache(&self) -> bool {
         self.cached.lock().await.take().is_some()
@@ -71,7 +76,7 @@ impl Source {
             return Ok(secret.clone());
         }
         let started = SystemTime::now();
-        let secret = run(command, directory).await?;
+        let secret = run(command, directory, &[]).await?;
         *cached = Some((secret.clone(), started));
         Ok(secret)
     }
@@ -99,13 +104,16 @@ async fn read_capped(reader: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
 
 /// Runs the command and returns its stdout. Its stderr goes to the user's terminal and not into the error, because the
 /// plugin can read the error.
-async fn run(command: &[String], directory: &Path) -> Result<SecretString, String> {
+pub async fn run(command: &[String], directory: &Path, input: &[u8]) -> Result<SecretString, String> {
     let (program, arguments) = command.split_first().ok_or("the command is empty")?;
     let failed = |error: io::Error| format!("cannot run `{program}`: {error}");
     let mut child = Command::new(program);
-    child.args(arguments).current_dir(directory).stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
+    child.args(arguments).current_dir(directory).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
     let mut child = child.spawn().map_err(failed)?;
-    let output = read_capped(child.stdout.take().ok_or("the command has no output")?).await.map_err(failed)?;
+    let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).ok_or("the command has no output")?;
+    // A program need not read its input.
+    let (_, output) = tokio::join!(async move { stdin.write_all(input).await }, read_capped(stdout));
+    let output = output.map_err(failed)?;
     match child.wait().await.map_err(failed)? {
         status if status.success() => text(&output, &format!("the output of `{program}`")),
         status => Err(format!("`{program}` failed ({status})")),
@@ -118,4 +126,11 @@ fn text(bytes: &[u8], origin: &str) -> Result<SecretString, String> {
         Ok(text) => Ok(text.into()),
         Err(_) => Err(format!("{origin} is not UTF-8 text")),
     }
+}
+
+/// A header's value that is kept out of logs and replies.
+pub fn sensitive(secret: &str) -> Result<HeaderValue, String> {
+    let mut value = HeaderValue::try_from(secret).map_err(|_| "the secret must be one line of text")?;
+    value.set_sensitive(true);
+    Ok(value)
 }
