@@ -1,14 +1,16 @@
 """The contract's JSON, errors, config checks and HTTP, on top of componentize-py's bindings."""
 
 import json
+from collections.abc import Callable
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from componentize_py_types import Err
 from wit_world.imports import http
 from wit_world.imports.types import Error, ErrorKind
 
 type Json = dict[str, Any]
+type _Blame = Callable[[str, str], Err[Error]]
 
 # As a ruling's `extra`: do not wait for the evicted pod's replacement to be ready.
 NO_WAIT_FOR_REPLACEMENT = json.dumps({"waitForReplacement": False})
@@ -37,9 +39,19 @@ def activity(context: Json) -> str:
     return str(context.get("activity") or "rollout")
 
 
-def needs(grants: Json | None = None, *, soak: bool = False) -> str:
-    """The answer to `needs`. With `soak`, `admit` is also called in a soak, with no node."""
-    return json.dumps({"grants": grants or {}} | ({"soak": True} if soak else {}))
+def needs(grants: Json | None = None, *, soak: bool = False, admits_pool: bool = False) -> str:
+    """The answer to `needs`.
+
+    With `soak`, `admit` is also called in a soak. With `admits_pool`, it is about the whole pool.
+    In either case it gets no node.
+    """
+    flags = {"soak": soak, "admitsPool": admits_pool}
+    return json.dumps({"grants": grants or {}} | {key: True for key in flags if flags[key]})
+
+
+def secret(name: str) -> str:
+    """What to write in a request's body in place of the secret. The host fills it in."""
+    return f"__SECRET_{name}__"
 
 
 def error(kind: ErrorKind, message: str) -> Err[Error]:
@@ -50,6 +62,11 @@ def error(kind: ErrorKind, message: str) -> Err[Error]:
 def invalid_config(field: str, message: str) -> Err[Error]:
     """noderoll points at `field`, such as `groups[0]`, in the rollout file."""
     return Err(Error(ErrorKind.INVALID_CONFIG, message, None, json.dumps({"field": field})))
+
+
+def invalid_pool(field: str, message: str) -> Err[Error]:
+    """noderoll points at the pool's `field`, such as `target.image`, in the rollout file."""
+    return Err(Error(ErrorKind.INVALID_CONFIG, message, None, json.dumps({"poolField": field})))
 
 
 def schema(**keys: Json) -> Json:
@@ -65,22 +82,36 @@ def schema(**keys: Json) -> Json:
 def checked_config(usage: str, schema: Json) -> Json:
     """The config that `needs` was given, if its keys and their types are those of the schema."""
     config: Json = parse(usage).get("config") or {}
-    for key, value in config.items():
-        if key not in schema["properties"]:
-            raise invalid_config(key, f"unknown field `{key}`")
-        _check_type(key, value, schema["properties"][key])
-    for key in schema["required"]:
-        if key not in config:
-            raise invalid_config(key, f"missing field `{key}`")
+    _check_fields(config, schema, invalid_config)
     return config
 
 
-def _check_type(field: str, value: Any, schema: Json) -> None:
+def check_target(usage: str, schema: Json) -> None:
+    """Likewise checks a provider's target, if `needs` was given one."""
+    if (target := parse(usage).get("target")) is not None:
+        _check_fields(target, schema, lambda field, why: invalid_pool(f"target.{field}", why))
+
+
+def _check_fields(fields: Json, schema: Json, invalid: _Blame) -> None:
+    for key, value in fields.items():
+        if key not in schema["properties"]:
+            raise invalid(key, f"unknown field `{key}`")
+        _check_type(key, value, schema["properties"][key], invalid)
+    for key in schema["required"]:
+        if key not in fields:
+            raise invalid(key, f"missing field `{key}`")
+
+
+def _check_type(field: str, value: Any, schema: Json, invalid: _Blame) -> None:
     if type(value) is not _JSON_TYPES[schema["type"]]:
-        raise invalid_config(field, f"expected a value of type {schema['type']}")
+        raise invalid(field, f"expected a value of type {schema['type']}")
     if isinstance(value, list):
         for index, item in enumerate(value):
-            _check_type(f"{field}[{index}]", item, schema["items"])
+            _check_type(f"{field}[{index}]", item, schema["items"], invalid)
+
+
+def query(**parameters: object) -> str:
+    return "?" + urlencode(parameters, quote_via=quote)
 
 
 def path(*segments: str) -> str:

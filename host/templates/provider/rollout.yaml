@@ -8,11 +8,12 @@ spec:
     - name: workers
       provider:
         plugin: __NAME__
-        config: {groups: [memory]}
+        config: {pool: memory}
+      target: {image: v2}
   plugins:
     __NAME__:
       source: ./plugin.wasm
       grants:
         sim:
-          read: ["GET /groups/*"]
-          write: ["PATCH /groups/*", "DELETE /groups/*/instances/*"]
+          read: ["GET /servers"]
+          write: ["POST /servers", "DELETE /servers/*"]

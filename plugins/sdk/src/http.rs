@@ -69,7 +69,7 @@ pub struct Request {
     pub method: String,
     /// The escaped path and query, which are appended to the endpoint's URL.
     pub path_and_query: String,
-    /// The headers. The host refuses a request with any header that is not on its allowlist.
+    /// The headers. The host refuses a request with any header that is neither harmless nor granted.
     pub headers: Vec<(String, String)>,
     /// The body.
     pub body: Vec<u8>,

@@ -2,7 +2,8 @@
 //!
 //! A plugin is a struct: its fields are its config, and each trait that it implements is a role ([`Provider`],
 //! [`Policy`], [`Validator`] or [`Hook`]). Every call gets a fresh value, read from the rollout file. A plugin never
-//! sleeps, retries or keeps state between calls: the host does that for it.
+//! sleeps, retries or keeps state between calls: the host does that for it. A provider for a cloud of plain machines
+//! needs only the three functions of [`cloud::Cloud`].
 //!
 //! ```
 //! use noderoll_sdk::prelude::*;
@@ -43,6 +44,7 @@
 //! ```
 #![warn(missing_docs)]
 
+pub mod cloud;
 pub mod config;
 mod context;
 mod error;
@@ -57,6 +59,7 @@ mod pool;
 mod progress;
 pub mod provider;
 mod roles;
+pub mod secret;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 #[cfg(target_arch = "wasm32")]

@@ -77,7 +77,7 @@ impl Usage {
 /// The requests that a plugin will make. The host refuses all others.
 ///
 /// A rule is `METHOD /path`, where `*` stands for one segment and a final `/**` for any number.
-/// For an `aws/SERVICE/REGION` endpoint it is the name of an action.
+/// For an `aws/SERVICE/REGION` endpoint it may also be the name of an action.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Needs {
     pub(crate) grants: BTreeMap<String, Grant>,
@@ -87,12 +87,18 @@ pub struct Needs {
     privileged: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     soak: bool,
+    #[serde(rename = "admitsPool", skip_serializing_if = "std::ops::Not::not")]
+    admits_pool: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Grant {
     pub read: Vec<String>,
     pub write: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: BTreeMap<String, Vec<String>>,
 }
 
 impl Needs {
@@ -113,6 +119,30 @@ impl Needs {
     pub fn write(mut self, endpoint: &str, rules: impl IntoIterator<Item: Into<String>>) -> Self {
         add_new(&mut self.grants.entry(endpoint.to_owned()).or_default().write, rules);
         self
+    }
+
+    /// Adds headers that the plugin sets, besides the harmless ones that any plugin may.
+    #[must_use]
+    pub fn headers(mut self, endpoint: &str, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        add_new(&mut self.grants.entry(endpoint.to_owned()).or_default().headers, names);
+        self
+    }
+
+    /// Adds a request in whose body the host is to replace the secret's [placeholder](crate::secret::placeholder).
+    #[must_use]
+    pub fn secret(mut self, endpoint: &str, name: &str, rule: &str) -> Self {
+        add_new(
+            self.grants.entry(endpoint.to_owned()).or_default().secrets.entry(name.to_owned()).or_default(),
+            [rule],
+        );
+        self
+    }
+
+    /// Says that a policy's [`admit`](crate::Policy::admit) is about the whole pool. It then gets no node, and while it
+    /// answers [`Verdict::Wait`](crate::Verdict::Wait) it is called once for each retry, and not for each node.
+    #[must_use]
+    pub fn admits_pool(self) -> Self {
+        Self { admits_pool: true, ..self }
     }
 
     /// Limits a hook to these events. A hook that names none is called for all events.

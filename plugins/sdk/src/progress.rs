@@ -60,6 +60,9 @@ pub struct Operation {
     pub protect: bool,
     /// In `set_serving`: the last memo of the instance's deregistration, if that has left one.
     pub undo: Memo,
+    /// An earlier call went unanswered so recently that a listing may not show what it has done. Look, but do not yet
+    /// send again a request that the cloud would carry out twice.
+    pub is_uncertain: bool,
 }
 
 /// A note that the host keeps for a plugin between calls.

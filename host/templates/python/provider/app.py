@@ -1,4 +1,4 @@
-"""A provider speaks to a cloud. This one is for the practice cloud of `noderoll demo`.
+"""A provider for noderoll's practice cloud. Change the requests to suit yours.
 
 Import every module at the top: a built plugin has no files from which to load one later.
 """
@@ -6,117 +6,62 @@ Import every module at the top: a built plugin has no files from which to load o
 import json
 
 from wit_world import exports
-from wit_world.exports.provider import (
-    Bounds,
-    Finding,
-    Group,
-    Instance,
-    NodeRef_ProviderId,
-    Pool,
-    State,
-)
-from wit_world.imports.types import ErrorKind, Operation, Progress, Progress_Done
+from wit_world.exports.provider import NodeRef_ProviderId, State
 
 import noderoll
-from defaults import ProviderDefaults
+from growth import CloudLauncher, CloudProvider
+from machines import Cloud, Machine, NewMachine
 from noderoll import Json
 
+# The host knows this endpoint's URL and credentials, and the plugin does not.
 ENDPOINT = "sim"
-STATES = {"starting": State.STARTING, "running": State.RUNNING, "leaving": State.LEAVING}
-SCHEMA = noderoll.schema(
-    groups={"type": "array", "items": {"type": "string"}, "description": "The pool's groups."},
+CONFIG = noderoll.schema(
+    pool={"type": "string", "description": "The pool that the servers are in."}
 )
+TARGET = noderoll.schema(image={"type": "string", "description": "The name of an image."})
+STATES = {"running": State.RUNNING, "leaving": State.LEAVING}
+
+
+class Practice(Cloud):
+    def list(self) -> list[Machine]:
+        """Every server of the pool, or an error. Never a part of them."""
+        path = "/servers" + noderoll.query(pool=self.config["pool"])
+        return [machine(server) for server in json.loads(noderoll.send(ENDPOINT, "GET", path))]
+
+    def create(self, new: NewMachine) -> str:
+        body = {"name": new.name, "pool": self.config["pool"], "zone": new.zone, **new.target}
+        return str(json.loads(noderoll.send(ENDPOINT, "POST", "/servers", body))["id"])
+
+    def delete(self, machine: Machine) -> None:
+        noderoll.send(ENDPOINT, "DELETE", noderoll.path("servers", machine.id))
+
+
+def machine(server: Json) -> Machine:
+    return Machine(
+        id=server["id"],
+        name=server["name"],
+        node=NodeRef_ProviderId(f"sim://{server['id']}"),
+        zone=server["zone"],
+        state=STATES.get(server["state"], State.STARTING),
+        made_from={"image": server["image"]},
+    )
 
 
 class About(exports.About):
     def describe(self) -> str:
-        return json.dumps(
-            {
-                "name": "__NAME__",
-                "version": "0.1.0",
-                "summary": "Groups of the practice cloud",
-                "configSchema": SCHEMA,
-            }
-        )
+        about = {"name": "__NAME__", "version": "0.1.0", "summary": "Servers of the practice cloud"}
+        return json.dumps(about | {"configSchema": CONFIG, "targetSchema": TARGET})
 
     def needs(self, usage: str) -> str:
-        if not noderoll.checked_config(usage, SCHEMA)["groups"]:
-            raise noderoll.invalid_config("groups", "name at least one group")
-        writes = ["PATCH /groups/*", "DELETE /groups/*/instances/*"]
-        return json.dumps({"grants": {ENDPOINT: {"read": ["GET /groups/*"], "write": writes}}})
+        noderoll.checked_config(usage, CONFIG)
+        noderoll.check_target(usage, TARGET)
+        writes = ["POST /servers", "DELETE /servers/*"]
+        return noderoll.needs({ENDPOINT: {"read": ["GET /servers"], "write": writes}})
 
 
-class Provider(ProviderDefaults):
-    def list_groups(self, pool: Pool) -> list[Group]:
-        """The whole pool or an error, never a part of it."""
-        return [as_group(read(name)) for name in noderoll.parse(pool.config)["groups"]]
-
-    def resize(self, pool: Pool, group: str, expected: int, size: int, op: Operation) -> Progress:
-        # The API has no precondition, so look first.
-        found = read(group)
-        if found["size"] != expected:
-            message = f"{group} has size {found['size']}, not {expected}"
-            raise noderoll.error(ErrorKind.CONFLICT, message)
-        live = sum(machine["state"] != "leaving" for machine in found["instances"])
-        if size < expected and size < live:
-            message = f"at size {size}, {group} would remove one of its {live} instances"
-            raise noderoll.error(ErrorKind.CONFLICT, message)
-        return write("PATCH", noderoll.path("groups", group), {"size": size})
-
-    def remove_instance(
-        self, pool: Pool, group: str, instance: str, shrink: bool, op: Operation
-    ) -> Progress:
-        # One that is gone or leaving gives 404, which becomes the not-found that noderoll expects.
-        path = noderoll.path("groups", group, "instances", instance)
-        return write("DELETE", f"{path}?shrink={json.dumps(shrink)}")
+class Provider(CloudProvider):
+    cloud = Practice
 
 
-def read(group: str) -> Json:
-    return noderoll.parse(noderoll.send(ENDPOINT, "GET", noderoll.path("groups", group)).decode())
-
-
-def write(method: str, path: str, body: Json | None = None) -> Progress:
-    # The cloud answers 400 to a size outside the bounds, having changed nothing.
-    noderoll.send(ENDPOINT, method, path, body, kinds={400: ErrorKind.CONFLICT})
-    return Progress_Done()
-
-
-def as_group(group: Json) -> Group:
-    failure = group.get("lastFailure")
-    return Group(
-        id=group["name"],
-        size=group["size"],
-        bounds=Bounds(group["min"], group["max"]),
-        autoscaling=None,
-        template=group["image"],
-        stamp=None,
-        can=["resize"],
-        instances=[as_instance(machine, group["image"]) for machine in group["instances"]],
-        findings=[launch_failed(failure)] if failure else [],
-        extra="",
-    )
-
-
-def as_instance(machine: Json, image: str) -> Instance:
-    return Instance(
-        id=machine["id"],
-        node=NodeRef_ProviderId(f"sim://{machine['id']}"),
-        zone=machine["zone"],
-        state=STATES[machine["state"]],
-        outdated=None if machine["image"] == image else f"image {machine['image']}, not {image}",
-        blocked=None,
-        extra="",
-    )
-
-
-def launch_failed(failure: Json) -> Finding:
-    """Stops noderoll from waiting for a machine that will not come."""
-    return Finding(
-        code="launch-failed",
-        blocking=False,
-        message=failure["message"],
-        remedy=None,
-        at_ms=failure["atMs"],
-        stray=None,
-        extra="",
-    )
+class Launcher(CloudLauncher):
+    cloud = Practice

@@ -24,7 +24,9 @@ pub(super) fn check(request: &Request, needs: &Needs, may_write: bool) -> Result
     let (Request { endpoint, method, .. }, path) = (request, request.path());
     if !has_safe_path(request) {
         Err(format!("the path {:?} is not escaped, or could lead to another path", request.path_and_query))
-    } else if let Some((name, _)) = request.headers.iter().find(|(name, _)| !is_allowed_header(&name.to_lowercase())) {
+    } else if let Some((name, _)) =
+        request.headers.iter().find(|(name, _)| !is_allowed_header(&name.to_lowercase(), endpoint, needs))
+    {
         Err(format!("a plugin may not set the header `{name}`"))
     } else if !is_granted(request, needs, may_write) {
         Err(format!("`needs` does not allow {method} {path} on {endpoint} in this call"))
@@ -43,8 +45,11 @@ fn has_safe_path(request: &Request) -> bool {
         && request.path().strip_prefix('/').is_some_and(|path| path.split_terminator('/').all(is_safe_segment))
 }
 
-fn is_allowed_header(header: &str) -> bool {
-    ALLOWED_HEADERS.contains(&header) || header.starts_with("x-noderoll-")
+fn is_allowed_header(header: &str, endpoint: &str, needs: &Needs) -> bool {
+    let mut granted = needs.grants.get(endpoint).into_iter().flat_map(|grant| &grant.headers);
+    granted.any(|name| name.eq_ignore_ascii_case(header))
+        || ALLOWED_HEADERS.contains(&header)
+        || header.starts_with("x-noderoll-")
 }
 
 fn is_granted(request: &Request, needs: &Needs, may_write: bool) -> bool {
@@ -61,7 +66,7 @@ fn is_dry_run_of_a_pod(request: &Request) -> bool {
 }
 
 fn rule_covers(rule: &str, request: &Request) -> bool {
-    if request.endpoint.starts_with("aws/") {
+    if request.endpoint.starts_with("aws/") && request.path() == "/" {
         return actions(request) == [rule];
     }
     let Some((method, pattern)) = rule.split_once(' ') else { return false };

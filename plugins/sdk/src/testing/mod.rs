@@ -197,6 +197,7 @@ pub fn operation() -> Operation {
         memo: Memo::default(),
         protect: false,
         undo: Memo::default(),
+        is_uncertain: false,
     }
 }
 

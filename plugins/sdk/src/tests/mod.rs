@@ -1,3 +1,4 @@
+mod cloud;
 mod config;
 mod context;
 mod fake_host;

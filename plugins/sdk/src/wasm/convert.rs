@@ -52,7 +52,13 @@ impl From<types::Operation> for Operation {
     fn from(op: types::Operation) -> Self {
         let extra: Value = serde_json::from_str(&op.extra).unwrap_or_default();
         let undo = Memo(extra["undo"].as_str().map(str::to_owned));
-        Self { id: op.id, memo: Memo(op.memo), protect: extra["protect"] == true, undo }
+        Self {
+            id: op.id,
+            memo: Memo(op.memo),
+            protect: extra["protect"] == true,
+            undo,
+            is_uncertain: extra["uncertain"] == true,
+        }
     }
 }
 

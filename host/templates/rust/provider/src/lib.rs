@@ -1,101 +1,79 @@
-//! A provider for noderoll's practice cloud. Change the requests and the types below them to suit yours.
+//! A provider for noderoll's practice cloud. Change the requests and the types to suit yours.
 
+use noderoll_sdk::cloud::{Cloud, Creation, Machine, NewMachine, NodeRef, State};
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::{Ability, Bounds, Group, Instance, NodeRef, Pool, State};
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 /// The host knows this endpoint's URL and credentials, and the plugin does not.
 const ENDPOINT: &str = "sim";
 
-export!(Cloud: Provider);
+export!(Config: Provider);
 
-/// The pool's `provider.config`.
-#[derive(Deserialize, schemars::JsonSchema)]
+/// The pool's `provider.config`: which servers are the pool's.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Cloud {
-    /// The names of the pool's groups.
-    groups: Vec<String>,
+struct Config {
+    /// The pool that the servers are in, as the cloud calls it.
+    pool: String,
 }
 
-impl Plugin for Cloud {
-    fn needs(&self, _: &Usage) -> Result<Needs> {
-        Ok(Needs::new()
-            .read(ENDPOINT, ["GET /groups/*"])
-            .write(ENDPOINT, ["PATCH /groups/*", "DELETE /groups/*/instances/*"]))
-    }
-}
-
-impl Provider for Cloud {
-    /// The whole pool or an error, never a part of it.
-    fn list_groups(&self, _: &Pool) -> Result<Vec<Group>> {
-        self.groups.iter().map(|name| read(name)).collect()
-    }
-
-    /// It may be called again after a crash, so it looks before it writes.
-    fn resize(&self, _: &Pool, name: &str, expected: u32, size: u32, _: &Operation) -> Result<Progress> {
-        let group = read(name)?;
-        if group.size != expected {
-            return Err(Error::conflict(format!("{name} has size {}, not {expected}", group.size)));
-        }
-        let staying = group.instances.iter().filter(|it| it.state != State::Leaving).count();
-        if (size as usize) < staying {
-            return Err(Error::conflict(format!("at size {size}, {name} would remove an instance")));
-        }
-        http::patch(ENDPOINT, path!("/groups/{}", name)).json(&json!({"size": size})).send()?;
-        Ok(Progress::Done)
-    }
-
-    /// A repetition gets a 404, which becomes the `NotFound` that the host expects.
-    fn remove_instance(&self, _: &Pool, name: &str, id: &str, shrink: bool, _: &Operation) -> Result<Progress> {
-        http::delete(ENDPOINT, path!("/groups/{}/instances/{}", name, id)).query("shrink", shrink).send()?;
-        Ok(Progress::Done)
-    }
-}
-
-fn read(name: &str) -> Result<Group> {
-    let group: CloudGroup = http::get(ENDPOINT, path!("/groups/{}", name)).send()?.json()?;
-    Ok(Group {
-        id: name.to_owned(),
-        size: group.size,
-        bounds: Bounds::new(group.min, group.max),
-        can: vec![Ability::Resize],
-        instances: group.instances.into_iter().map(|machine| machine.describe(&group.image)).collect(),
-        template: group.image,
-        ..Group::default()
-    })
-}
-
-#[derive(Deserialize)]
-struct CloudGroup {
-    size: u32,
-    min: u32,
-    max: u32,
+/// The pool's `target`: what its servers are to be made from.
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Target {
+    /// The name of an image.
     image: String,
-    instances: Vec<Machine>,
 }
 
+/// A server, as the cloud's API describes it.
 #[derive(Deserialize)]
-struct Machine {
+struct Server {
     id: String,
+    name: String,
     zone: String,
     image: String,
     state: String,
 }
 
-impl Machine {
-    fn describe(self, image: &str) -> Instance {
-        Instance {
-            node: NodeRef::ProviderId(format!("sim://{}", self.id)),
-            zone: Some(self.zone),
-            state: match self.state.as_str() {
-                "running" => State::Running,
-                "leaving" => State::Leaving,
-                _ => State::Starting,
-            },
-            outdated: (self.image != image).then(|| format!("image {}, not {image}", self.image)),
-            id: self.id,
-            ..Instance::default()
-        }
+impl Cloud for Config {
+    type Target = Target;
+
+    fn needs(&self, _: &Usage) -> Result<Needs> {
+        Ok(Needs::new().read(ENDPOINT, ["GET /servers"]).write(ENDPOINT, ["POST /servers", "DELETE /servers/*"]))
+    }
+
+    /// Every server of the pool, or an error. Never a part of them.
+    fn list(&self) -> Result<Vec<Machine>> {
+        let servers: Vec<Server> = http::get(ENDPOINT, "/servers").query("pool", &self.pool).send()?.json()?;
+        Ok(servers.into_iter().map(machine).collect())
+    }
+
+    fn create(&self, new: &NewMachine<Target>) -> Result<Creation> {
+        let body = json!({"name": new.name, "pool": self.pool, "zone": new.zone, "image": new.target.image});
+        let server: Server = http::post(ENDPOINT, "/servers").json(&body).send()?.json()?;
+        Ok(Creation::Done(server.id))
+    }
+
+    fn delete(&self, machine: &Machine) -> Result<Progress> {
+        http::delete(ENDPOINT, path!("/servers/{}", machine.id)).send()?;
+        Ok(Progress::Done)
+    }
+}
+
+fn machine(server: Server) -> Machine {
+    Machine {
+        node: NodeRef::ProviderId(format!("sim://{}", server.id)),
+        id: server.id,
+        name: server.name,
+        zone: Some(server.zone),
+        state: match server.state.as_str() {
+            "running" => State::Running,
+            "leaving" => State::Leaving,
+            _ => State::Starting,
+        },
+        made_from: json!({"image": server.image}),
+        ..Machine::default()
     }
 }
