@@ -1,4 +1,4 @@
-# Replaces each VM of the resource pool `workers` that was not cloned from the template 9001.
+# Replaces each VM of the resource pool `workers` that was not cloned from the template k8s-v2.
 apiVersion: noderoll.dev/v1
 kind: Rollout
 metadata:
@@ -8,16 +8,23 @@ spec:
     - name: workers
       provider:
         plugin: proxmox
-        config: {pool: workers, template: 9001}
+        config: {pool: workers}
+      target: {template: k8s-v2}
       maxSurge: 2
   endpoints:
     proxmox:
       url: {env: PROXMOX_URL}
       caFile: pve-root-ca.pem
       auth:
-        header:
-          name: Authorization
-          value: {command: [python3, login.py, noderoll@pve, pve-root-ca.pem], validFor: 50m}
+        login:
+          url: /access/ticket
+          form: {username: noderoll@pve, password: __SECRET_password__}
+          secrets:
+            password: {env: PROXMOX_PASSWORD}
+          headers:
+            Cookie: PVEAuthCookie={body:/data/ticket}
+            CSRFPreventionToken: "{body:/data/CSRFPreventionToken}"
+          validFor: 1h
   plugins:
     proxmox:
       source: ./plugin.wasm

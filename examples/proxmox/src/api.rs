@@ -1,6 +1,7 @@
-//! Reading from Proxmox's API.
+//! Requests to Proxmox's API.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use noderoll_sdk::prelude::*;
 use serde::Deserialize;
@@ -16,12 +17,27 @@ pub fn read<T: DeserializeOwned>(request: http::Request) -> Result<T> {
     data(&request.send()?)
 }
 
-pub fn data<T: DeserializeOwned>(response: &http::Response) -> Result<T> {
+fn data<T: DeserializeOwned>(response: &http::Response) -> Result<T> {
     #[derive(Deserialize)]
     struct Envelope<T> {
         data: T,
     }
     Ok(response.json::<Envelope<T>>()?.data)
+}
+
+/// Sends a write, which Proxmox carries out as a task in the background, and returns the task's ID.
+pub fn start_task(request: http::Request) -> Result<String> {
+    let response = request.send_unchecked()?;
+    match response.status {
+        200 => data(&response),
+        // Proxmox rejects a request with 500. When it cannot reach one of its nodes, it answers 595 or 596 instead.
+        500 => Err(Error::failed(response.error().message)),
+        _ => Err(response.error()),
+    }
+}
+
+pub fn soon(reason: String) -> Wait {
+    Wait::new(Duration::from_millis(500), reason)
 }
 
 /// Returns the lowest free VMID. It is not reserved, so someone else may take it first.

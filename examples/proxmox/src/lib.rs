@@ -1,18 +1,16 @@
-//! A provider for Proxmox VE, which has no scaling groups.
-//!
-//! A resource pool serves as the group. Its size is the number of its VMs, and it grows by cloning a template.
+//! A provider for Proxmox VE, which has no scaling groups. It clones a template into a resource pool.
 
 mod api;
-mod grow;
-mod remove;
-mod task;
+mod clone;
 mod vm;
 
+use noderoll_sdk::cloud::{Cloud, Creation, Machine, NewMachine};
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::{Ability, Finding, Group, Pool};
+use noderoll_sdk::provider::Finding;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+use crate::api::ENDPOINT;
 use crate::vm::Vm;
 
 export!(Proxmox: Provider);
@@ -23,11 +21,18 @@ export!(Proxmox: Provider);
 struct Proxmox {
     /// The resource pool. Every VM in it is a node, and may be destroyed.
     pool: String,
-    /// The VMID of the template to clone, which must be in the pool too.
-    template: u32,
 }
 
-impl Plugin for Proxmox {
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Target {
+    /// The name of the template to clone, which must be in the pool too.
+    template: String,
+}
+
+impl Cloud for Proxmox {
+    type Target = Target;
+
     fn needs(&self, _: &Usage) -> Result<Needs> {
         let reads = [
             "GET /access/permissions",
@@ -44,73 +49,57 @@ impl Plugin for Proxmox {
             "POST /nodes/*/qemu/*/status/stop",
             "DELETE /nodes/*/qemu/*",
         ];
-        Ok(Needs::new().read(api::ENDPOINT, reads).write(api::ENDPOINT, writes))
-    }
-}
-
-impl Provider for Proxmox {
-    fn list_groups(&self, _: &Pool) -> Result<Vec<Group>> {
-        let (template, vms) = self.read()?;
-        Ok(vec![Group {
-            id: self.pool.clone(),
-            size: vms.len() as u32,
-            template: template.label(),
-            can: vec![Ability::Resize],
-            instances: vms.iter().map(|vm| vm.describe(&template)).collect(),
-            ..Group::default()
-        }])
+        Ok(Needs::new().read(ENDPOINT, reads).write(ENDPOINT, writes))
     }
 
-    fn preflight(&self, _: &Pool) -> Result<Vec<Finding>> {
-        let (template, _) = self.read()?;
-        let mut findings = Vec::new();
+    fn list(&self) -> Result<Vec<Machine>> {
+        Ok(vm::list(&self.pool)?.into_iter().filter(|vm| !vm.is_template).map(Vm::into_machine).collect())
+    }
+
+    fn create(&self, new: &NewMachine<Target>) -> Result<Creation> {
+        clone::advance(&self.pool, &self.template(&new.target)?, new)
+    }
+
+    /// Proxmox destroys no VM that is running, and carries out both requests in the background.
+    fn delete(&self, machine: &Machine) -> Result<Progress> {
+        let Some(vm) = vm::list(&self.pool)?.into_iter().find(|vm| vm.uuid == machine.id) else {
+            return Ok(Progress::Done);
+        };
+        if let Some(wait) = vm.place.running_task()?.or(vm.obstacle().map(|why| Wait::seconds(5, why))) {
+            return Ok(wait.into());
+        }
+        // Without `purge`, the next owner of the VMID would inherit its backup jobs.
+        let destroy = http::delete(ENDPOINT, vm.place.path("")).query("purge", 1);
+        api::start_task(if vm.is_running { http::post(ENDPOINT, vm.place.path("/status/stop")) } else { destroy })?;
+        Ok(api::soon(format!("removing {}", vm.name)).into())
+    }
+
+    /// So that a rollback to a template that is gone is refused beforehand.
+    fn pin(&self, target: Target) -> Result<Target> {
+        self.template(&target).map(|_| target)
+    }
+
+    fn preflight(&self, target: &Target) -> Result<Vec<Finding>> {
+        let (template, mut findings) = (self.template(target)?, Vec::new());
         if template.is_protected {
-            let message = format!("template {} is protected, and so its clones could not be removed", self.template);
+            let message = format!("template {} is protected, and so its clones could not be removed", template.name);
             findings.push(Finding::blocker("protected-template", message).remedy("turn off its option Protection"));
         }
-        // Require Sys.Audit. Without it, Proxmox silently hides the tasks of an earlier login, and a clone could be
-        // made twice.
+        // Without Sys.Audit, Proxmox silently hides the tasks of other users, and a clone could be made twice.
         if !api::has_privilege(&format!("/nodes/{}", template.place.node), "Sys.Audit")? {
             let message = format!("the login cannot see all tasks on {}", template.place.node);
             findings.push(Finding::blocker("hidden-tasks", message).remedy("give its user Sys.Audit on /nodes"));
         }
         Ok(findings)
     }
-
-    fn resize(&self, pool: &Pool, _: &str, expected: u32, size: u32, op: &Operation) -> Result<Progress> {
-        if let Some(growth) = op.memo.read()? {
-            // Derive the names from the operation's ID, so that a retry finds the VMs that earlier calls created.
-            let suffix = op.id.rsplit('-').next().unwrap_or_default();
-            let names: Vec<_> = (expected..size).map(|number| format!("{}-{suffix}-{number}", pool.name)).collect();
-            return grow::resume(self, &names, growth);
-        }
-        let (template, vms) = self.read()?;
-        let (pool, found) = (&self.pool, vms.len() as u32);
-        if found != expected {
-            Err(Error::conflict(format!("pool {pool} has {found} VMs, not {expected}")))
-        } else if size < found {
-            Err(Error::conflict(format!("at size {size}, pool {pool} would lose one of its {found} VMs")))
-        } else if size == found {
-            Ok(Progress::Done)
-        } else {
-            grow::plan_clone(&template)
-        }
-    }
-
-    fn remove_instance(&self, _: &Pool, _: &str, uuid: &str, shrink: bool, op: &Operation) -> Result<Progress> {
-        if !shrink {
-            return Err(Error::unsupported("removing a VM without shrinking its pool"));
-        }
-        remove::remove(&self.pool, uuid, op)
-    }
 }
 
 impl Proxmox {
-    /// The template, and the pool's VMs.
-    fn read(&self) -> Result<(Vm, Vec<Vm>)> {
-        let (templates, vms): (Vec<_>, _) = vm::list(&self.pool)?.into_iter().partition(|vm| vm.is_template);
-        let missing =
-            || Error::invalid_config("template", format!("pool {} has no template {}", self.pool, self.template));
-        Ok((templates.into_iter().find(|it| it.place.vmid == self.template).ok_or_else(missing)?, vms))
+    fn template(&self, Target { template }: &Target) -> Result<Vm> {
+        let mut found = vm::list(&self.pool)?.into_iter().filter(|vm| vm.is_template && vm.name == *template);
+        let wrong = || {
+            Error::invalid_pool("target.template", format!("pool {} needs one template called {template}", self.pool))
+        };
+        found.next().filter(|_| found.next().is_none()).ok_or_else(wrong)
     }
 }

@@ -1,13 +1,17 @@
 //! The VMs of a resource pool.
 
+use noderoll_sdk::cloud::{Machine, NodeRef, State};
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::{Instance, NodeRef, State};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde_json::json;
 
 use crate::api;
 
+/// A clone's notes have this, and then its template's name. Proxmox does not otherwise record where a VM came from.
+pub const CLONED_FROM: &str = "Cloned from ";
+
 /// A VM's address in the API. It does not identify the VM: VMs migrate, and a VMID is reused as soon as it is free.
-#[derive(Clone, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Deserialize)]
 pub struct Place {
     pub node: String,
     pub vmid: u32,
@@ -56,6 +60,28 @@ impl Place {
         path!("/nodes/{}/qemu/{}", self.node, self.vmid) + rest
     }
 
+    /// Returns a wait while any task is running on the VM.
+    pub fn running_task(&self) -> Result<Option<Wait>> {
+        #[derive(Deserialize)]
+        struct Task {
+            r#type: String,
+        }
+        let request = api::get(path!("/nodes/{}/tasks", self.node)).query("source", "active").query("vmid", self.vmid);
+        // Count only `qm` tasks, which change the VM. An open console is a task too, but has another type.
+        let busy = api::read::<Vec<Task>>(request)?.into_iter().find(|task| task.r#type.starts_with("qm"));
+        Ok(busy.map(|task| api::soon(format!("task {} of VM {}", task.r#type, self.vmid))))
+    }
+
+    /// Returns why a task that has ended on this Proxmox node has failed, if it has.
+    pub fn failure_of(&self, task: &str) -> Result<Option<String>> {
+        #[derive(Deserialize)]
+        struct Status {
+            exitstatus: Option<String>,
+        }
+        let status: Status = api::read(api::get(path!("/nodes/{}/tasks/{}/status", self.node, task)))?;
+        Ok(status.exitstatus.filter(|exit| exit != "OK" && !exit.starts_with("WARNINGS")))
+    }
+
     fn read(&self) -> Result<Option<Vm>> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -94,27 +120,22 @@ impl Place {
 }
 
 impl Vm {
-    /// Returns the label that goes in the notes of a template's clones. Proxmox does not otherwise record which
-    /// template a VM came from.
-    pub fn label(&self) -> String {
-        format!("{} ({})", self.name, self.uuid)
-    }
-
     /// Returns why Proxmox would refuse to destroy the VM, if it would.
     pub fn obstacle(&self) -> Option<String> {
         let lock = self.lock.as_ref().map(|lock| format!("VM {} is locked ({lock})", self.place.vmid));
         lock.or_else(|| self.is_protected.then(|| format!("VM {} is protected", self.place.vmid)))
     }
 
-    pub fn describe(&self, template: &Vm) -> Instance {
-        let is_current = self.description.contains(&template.uuid);
-        Instance {
-            id: self.uuid.clone(),
-            node: NodeRef::SystemUuid(self.uuid.clone()),
-            zone: Some(self.place.node.clone()),
+    pub fn into_machine(self) -> Machine {
+        let template = self.description.split_once(CLONED_FROM).and_then(|(_, rest)| rest.split_whitespace().next());
+        Machine {
+            made_from: json!({"template": template.unwrap_or("unknown")}),
             state: if self.is_running { State::Running } else { State::Stopped },
-            outdated: (!is_current).then(|| format!("not cloned from {}", template.name)),
             blocked: self.obstacle(),
+            node: NodeRef::SystemUuid(self.uuid.clone()),
+            id: self.uuid,
+            name: self.name,
+            ..Machine::default()
         }
     }
 }

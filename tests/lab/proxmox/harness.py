@@ -2,8 +2,6 @@
 
 import re
 import shutil
-import sys
-from pathlib import Path
 
 import yaml
 
@@ -33,10 +31,9 @@ class Proxmox:
         self.api = Api(self.access, self.guests, self.tasks)
         self.document: Json = yaml.safe_load((EXAMPLE / "rollout.yaml").read_text())
         self.document["metadata"]["name"] = rollout.NAME
-        self.document["spec"]["pools"][0]["settle"] = "0s"
+        self.document["spec"]["pools"][0] |= {"settle": "0s", "listingLag": "0s"}
         self._url = lab.serve(self.api.answer, tls=True).url + ROOT
-        for file in ("login.py", "plugin.wasm"):
-            shutil.copy(EXAMPLE / file, lab.folder)
+        shutil.copy(EXAMPLE / "plugin.wasm", lab.folder)
         shutil.copy(lab.cluster.certificate[0], lab.folder / "pve-root-ca.pem")
         self.access.privileges = _documented_privileges()
         lab.kubelets.roles[POOL] = WORKER_ROLE
@@ -50,18 +47,14 @@ class Proxmox:
         names = [f"old-{number}" for number in range(size)]
         for vm in names:
             vmid = self.guests.next_vmid()
-            self.guests.create(vmid, POOL, OLD, name=vm)
+            self.guests.create(vmid, POOL, OLD, name=vm, description=f"Cloned from {OLD}")
             list(self.guests.start(vmid))
         wait_for("the nodes of the pool", lambda: set(names) <= self._ready_nodes())
 
     def noderoll(self, *args: str) -> Run:
         file = self._lab.folder / "rollout.yaml"
         file.write_text(yaml.safe_dump(self.document))
-        env = {
-            "PROXMOX_URL": self._url,
-            "PROXMOX_PASSWORD": self.access.password,
-            "PATH": str(Path(sys.executable).parent),
-        }
+        env = {"PROXMOX_URL": self._url, "PROXMOX_PASSWORD": self.access.password}
         return self._lab.start(*args, "-f", file, env=env)
 
     def images(self) -> list[str]:

@@ -7,13 +7,12 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from lab.kube import Json
 from lab.proxmox import BRIDGE, NODE, STORAGE, ProxmoxError, bad_parameter
-from lab.proxmox.access import USER, Access
+from lab.proxmox.access import Access
 from lab.proxmox.guests import Guests
 from lab.proxmox.tasks import Task, Tasks
 from lab.stub import Reply, Request
 
 ROOT = "/api2/json"
-_TOKENS = f"/access/users/{USER}/token"
 _VM = rf"/nodes/{NODE}/qemu/(?P<vmid>\d+)"
 
 
@@ -27,9 +26,6 @@ class Api:
         self._caller = ""
         self._routes: dict[str, Callable[..., object]] = {
             "POST /access/ticket": access.log_in,
-            f"GET {_TOKENS}": access.list_tokens,
-            f"POST {_TOKENS}/(?P<name>[^/]+)": access.add_token,
-            f"DELETE {_TOKENS}/(?P<name>[^/]+)": access.delete_token,
             "GET /access/permissions": self._permissions,
             "GET /cluster/nextid": self._next_id,
             "GET /pools": self._pool,
@@ -70,7 +66,7 @@ class Api:
         raise ProxmoxError(f"Method '{line}' not implemented", 501)
 
     def _has_privilege(self, privilege: str, path: str) -> bool:
-        return privilege in self._access.privileges_of(self._caller, path)
+        return privilege in self._access.privileges_of(path)
 
     def _require(self, privilege: str, path: str) -> None:
         if not self._has_privilege(privilege, path):
@@ -83,7 +79,7 @@ class Api:
             self._require(privilege, f"/vms/{vmid}")
 
     def _permissions(self, path: str) -> Json:
-        return {path: dict.fromkeys(self._access.privileges_of(self._caller, path), 1)}
+        return {path: dict.fromkeys(self._access.privileges_of(path), 1)}
 
     def _next_id(self, vmid: str = "") -> str:
         if vmid and int(vmid) in self._guests.vms:
@@ -148,8 +144,7 @@ class Api:
         return task.describe() | {"status": "running"}
 
     def _owns(self, task: Task) -> bool:
-        """Returns whether the caller owns the task. A user also owns the tasks of its tokens."""
-        return self._caller in (task.owner, task.owner.partition("!")[0])
+        return self._caller == task.owner
 
 
 def _call(handler: Callable[..., object], parameters: dict[str, str]) -> object:
