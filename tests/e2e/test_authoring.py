@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from lab.runs import REPOSITORY
+from lab.slow_component import slow_component
 
 
 def test_the_tutorial_leads_to_a_provider_that_passes_and_rolls_a_pool(workdir):
@@ -26,7 +27,7 @@ def test_the_tutorial_leads_to_a_provider_that_passes_and_rolls_a_pool(workdir):
             run = workdir.run(arguments).expect(1 if "FAIL" in "".join(shown) else 0)
             assert set(shown) <= set(run.stdout.splitlines())
 
-    assert any(run.says("7 of 7 outdated", "workers: up-to-date") for run in workdir.runs)
+    assert any(run.says("4 of 4 outdated", "workers: up-to-date") for run in workdir.runs)
     assert "warning" not in "".join(run.stderr for run in workdir.runs)
 
 
@@ -169,3 +170,82 @@ def test_a_mistake_in_a_case_is_shown_at_its_field(workdir):
         "cases[0].plugin": {"config": RULES, "expect": {"check": "pass"}},
     }.items():
         assert f"{field}:" in run_cases(workdir, "rules", RULES, case).expect(2).error
+
+
+def test_replies_can_match_a_query_and_come_in_order(workdir):
+    config = {
+        "probes": [
+            {"endpoint": "shop", "path": path} for path in ("/up?a=1&b=2", "/up?a=2", "/up?a=2")
+        ]
+    }
+    up = {"endpoint": "shop", "request": "GET /up?a=2", "times": 1}
+    down = {"endpoint": "shop", "request": "GET /up?a=2", "status": 503}
+    first = {"endpoint": "shop", "request": "GET /up?b=2"}
+    cases = [
+        {"replies": [up, up, down, first], "expect": {"admit": "pass"}},
+        {"replies": [up, down, first], "expect": {"admit": {"wait": "503"}}},
+    ]
+
+    run_cases(workdir, "health", config, *cases).expect(0)
+
+
+def test_a_cases_real_exchanges_are_recorded_without_credentials_and_replayed(lab, workdir):
+    shop = lab.serve(lambda request: (503, f"closed for {request.headers['Authorization']}"))
+    run_cases(workdir, "health", PROBE, {"expect": {"admit": {"wait": "503"}}}).expect(1)
+    endpoints = {"shop": {"url": shop.url, "auth": {"bearer": {"env": "TOKEN"}}}}
+    workdir.edit("test.yaml", "kind:", f"endpoints: {json.dumps(endpoints)}\nkind:")
+    assert workdir.run("plugin test --record test.yaml").expect(2).says("is not a recording")
+
+    workdir.run("plugin test --record shop.json", TOKEN="open-sesame").expect(0)
+    workdir.run("plugin test --replay shop.json").expect(0)
+
+    recording = (workdir.folder / "shop.json").read_text()
+    assert ("closed for" in recording, "sesame" in recording, len(shop.requests)) == (
+        True,
+        False,
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("lang", "own", "helper"),
+    [("rust", "src/lib.rs", "sdk/src/lib.rs"), ("python", "app.py", "growth.py")],
+)
+def test_update_restores_the_sdk_and_loses_nothing(workdir, lang, own, helper):
+    workdir.run(f"plugin new provider mine --lang {lang}").expect(0)
+    workdir.cd("mine")
+    current = (workdir.folder / helper).read_text()
+    assert workdir.run("plugin update").expect(0).says("up to date")
+    workdir.write(own, "my code")
+    workdir.write(helper, "an older SDK")
+
+    workdir.run("plugin update").expect(0)
+
+    assert [(workdir.folder / it).read_text() for it in (own, helper)] == ["my code", current]
+    assert [it.read_text() for it in workdir.folder.glob(f".replaced/*/{helper}")] == [
+        "an older SDK"
+    ]
+    assert workdir.run("plugin update ..").expect(2).says("plugin new")
+
+
+def test_inspect_shows_privileged_fields_and_what_a_new_version_asks_for(workdir):
+    config = "{metadata: {a: b}, networks: [00000000-0000-0000-0000-000000000000]}"
+    assert (
+        workdir.run(f"plugin inspect openstack --config '{config}'")
+        .expect(0)
+        .says("Privileged fields", "target.userData")
+    )
+
+    old = REPOSITORY / "tests/frozen/0.1"
+    [aws] = sorted(old.rglob("aws.wasm"))[:1]
+    run = workdir.run(f"plugin inspect aws --since {aws} --config '{{groups: [a]}}'").expect(0)
+    assert "+ write `LaunchInstances` on `aws/autoscaling`" in run.stdout
+    assert "+ write `SetDesiredCapacity`" not in run.stdout
+
+
+def test_a_small_component_that_is_slow_to_compile_is_refused(workdir):
+    (workdir.folder / "slow.wasm").write_bytes(slow_component())
+
+    assert (
+        workdir.run("plugin inspect slow.wasm").expect(2).says("to compile, the limit for its size")
+    )

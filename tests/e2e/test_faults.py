@@ -53,3 +53,12 @@ def test_credentials_that_expire_in_mid_roll_are_refreshed(lab):
 
     lab.assert_rolled(launches=2)
     assert len({call.key for call in lab.aws.calls}) > 1
+
+
+def test_a_throttled_plan_says_what_it_waits_for(lab):
+    lab.outdated_group("workers", 1)
+    lab.aws.inject(ThrottleReads(every=1))
+
+    run = lab.start("plan", "-f", lab.rollout(pool("workers")))
+
+    run.until_it_says("waiting to try again", "Rate exceeded")

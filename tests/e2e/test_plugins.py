@@ -7,6 +7,7 @@ from hashlib import sha256
 import pytest
 
 from lab.aws import REGION
+from lab.plans import Plan
 from lab.rollout import pool
 from lab.runs import REPOSITORY
 
@@ -119,3 +120,11 @@ def test_a_plugin_that_changed_since_the_last_run_is_reported_once(lab, rollout)
 
 def record(lab):
     return json.dumps(lab.kube.get("/api/v1/namespaces/noderoll-state/configmaps/noderoll-lab"))
+
+
+def test_a_plan_warns_of_grants_that_the_plugin_does_not_ask_for(lab, rollout):
+    assert "grant" not in Plan(lab, rollout(grants=GRANTS)).codes("warning")
+
+    file = rollout(grants=GRANTS | {"cluster": {"write": ["DELETE /**"]}})
+
+    assert "write `DELETE /**` on `cluster`, which is more than" in Plan(lab, file).text("grant")

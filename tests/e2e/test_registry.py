@@ -3,6 +3,7 @@
 import json
 import shutil
 from hashlib import sha256
+from itertools import repeat
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ from lab.process import tool
 from lab.registry import PASSWORD, USER, Registry
 from lab.rollout import document, pool
 from lab.runs import REPOSITORY
+from lab.sigstore import ISSUER, Sigstore, identity_token
+from lab.stub import Stream
 
 COMPONENT = REPOSITORY / "host/builtin/webhook.wasm"
 DIGEST = f"sha256:{sha256(COMPONENT.read_bytes()).hexdigest()}"
@@ -43,9 +46,9 @@ def oras(workdir, command):
     return workdir.run(f"{command} --plain-http", tool("oras")).expect(0).stdout
 
 
-def load(workdir, source):
+def load(workdir, source, **settings):
     """Loads the plugin by running `plan` on a rollout file that names it."""
-    plugins = {"chat": {"source": source}}
+    plugins = {"chat": {"source": source, **settings}}
     spec = {"hooks": [{"plugin": "chat"}], "plugins": plugins}
     workdir.write("rollout.json", json.dumps(document([pool("a")], spec)))
     return workdir.run("plan -f rollout.json")
@@ -169,3 +172,127 @@ def test_a_pulled_plugin_serves_a_rollout_offline(lab, workdir, registry, name, 
     lab.assert_rolled(launches=1)
     assert [request.json["type"] for request in chat.requests] == ["finished"]
     assert run.says(f"Plugin chat (hook; {pin}) may write chat: POST /")
+
+
+def test_a_registry_on_loopback_may_have_tls(lab, workdir, tmp_path):
+    registry = Registry(tmp_path, lab.cluster.certificate)
+    lab.cleanup.callback(registry.stop)
+    registry.log_in(tmp_path)
+    source, trust = (
+        f"oci://{registry.address}/a:v1",
+        {"SSL_CERT_FILE": str(lab.cluster.certificate[0])},
+    )
+
+    workdir.run(f"plugin push {COMPONENT} {source}", **trust).expect(0)
+    workdir.run(f"plugin pull {source}", **trust).expect(0)
+    assert workdir.run(f"plugin pull {source}").expect(1).says("certificate", "SSL_CERT_FILE")
+
+
+@pytest.mark.parametrize("part", ["manifest", "token", "error"])
+def test_an_endless_reply_is_refused_at_its_limit(lab, workdir, part):
+    def answer(request):
+        if part == "token" and not request.path.startswith("/token"):
+            return 401, Stream(headers={"WWW-Authenticate": f'Bearer realm="{server.url}/token"'})
+        return 404 if part == "error" else 200, Stream(repeat(b" " * 65536))
+
+    server = lab.serve(answer)
+
+    assert (
+        workdir.run(f"plugin pull oci://{server.address}/a:v1").expect(1).says("more than 4096 KiB")
+    )
+
+
+def test_a_token_is_fetched_for_the_repositorys_own_challenge(lab, workdir):
+    def answer(request):
+        if request.path == "/token?service=lab&scope=repository%3Ateam%2Fa%3Apull":
+            return 200, {"access_token": "granted"}
+        if request.headers["Authorization"] == "Bearer granted":
+            return 404, {"errors": [{"message": "let in, and not found"}]}
+        challenge = f'Bearer realm="{server.url}/token",service="lab"'
+        return 401, Stream(headers={"WWW-Authenticate": challenge})
+
+    server = lab.serve(answer)
+
+    assert workdir.run(f"plugin pull oci://{server.address}/team/a:v1").expect(1).says("let in")
+
+
+def cosign(workdir, command):
+    return workdir.run(command, tool("cosign"), COSIGN_PASSWORD="").expect(0)
+
+
+# With these two files, which name no service, cosign contacts nothing but the registry.
+OFFLINE = "--yes --signing-config signing.json --trusted-root root.json"
+AS_COSIGN_2 = (
+    "--yes --new-bundle-format=false --use-signing-config=false --tlog-upload=false "
+    "--trusted-root root.json"
+)
+
+
+@pytest.fixture
+def keys(workdir):
+    for owner in ("author", "stranger"):
+        cosign(workdir, f"generate-key-pair --output-key-prefix {owner}")
+    cosign(workdir, "signing-config create --out signing.json")
+    cosign(workdir, "trusted-root create --out root.json")
+
+
+@pytest.mark.usefixtures("keys")
+@pytest.mark.parametrize("flags", [OFFLINE, AS_COSIGN_2], ids=["bundle", "simple"])
+def test_a_plugin_loads_only_with_a_signature_by_a_named_key(workdir, registry, name, pin, flags):
+    def refusal(source):
+        return load(workdir, source, signedBy=[{"key": "author.pub"}]).expect(2).error
+
+    image = f"{name.removesuffix(':v1')}@{pin.split('@')[1]}"
+    assert "spec.plugins.chat.signedBy" in refusal(pin)
+    assert "it has no signature" in refusal(pin)
+    cosign(workdir, f"sign --key stranger.key {flags} {image}")
+    assert "is not signed by the key" in refusal(pin)
+
+    cosign(workdir, f"sign --key author.key {flags} {image}")
+    workdir.run(f"plugin pull oci://{name} --key author.pub").expect(0)
+
+    # The signatures are copied to another artifact, as whoever runs the registry could.
+    other = workdir.run(f"plugin push {COMPONENT.with_stem('sim')} oci://{name}").stdout.strip()
+    signed, forged = (it.split("@")[1].replace(":", "-") for it in (pin, other))
+    suffix = ".sig" if flags == AS_COSIGN_2 else ""
+    oras(workdir, f"tag {name.removesuffix('v1')}{signed}{suffix} {forged}{suffix}")
+    assert "is not signed by" in refusal(other)
+    assert "it has no signature" not in refusal(other)
+
+    registry.stop()
+    assert "signedBy" not in refusal(pin), "only the hook's missing config is refused"
+
+
+@pytest.mark.usefixtures("keys")
+def test_an_attestation_is_not_taken_for_a_signature(workdir, name, pin):
+    workdir.write("scan.json", "{}")
+    image = f"{name.removesuffix(':v1')}@{pin.split('@')[1]}"
+    cosign(
+        workdir,
+        "attest --key author.key --predicate scan.json --type https://lab.test/scan "
+        f"{OFFLINE} {image}",
+    )
+
+    assert workdir.run(f"plugin pull {pin} --key author.pub").expect(1).says("not a signature")
+    assert workdir.run(f"plugin pull {pin} --key author.key").expect(1).says("not a public key")
+
+
+def test_a_keyless_signature_needs_its_identity_issuer_and_root(lab, workdir, name, pin, tmp_path):
+    sigstore = Sigstore(tmp_path / "sigstore")
+    url = lab.serve(sigstore.answer).url
+    workdir.write("root.json", json.dumps(sigstore.trusted_root(url)))
+    workdir.write("other.json", json.dumps(Sigstore(tmp_path / "other").trusted_root(url)))
+    since = "api-version=1,start-time=2020-01-01T00:00:00Z,operator=lab"
+    services = f"--fulcio url={url},{since} --oidc-provider url={url},{since}"
+    services += f" --tsa url={url}/timestamp,{since}"
+    cosign(workdir, f"signing-config create {services} --tsa-config ANY --out signing.json")
+    image = f"{name.removesuffix(':v1')}@{pin.split('@')[1]}"
+    cosign(workdir, f"sign --identity-token {identity_token('me@lab.test')} {OFFLINE} {image}")
+
+    def pull(identity="me@lab.test", issuer=ISSUER, root="--trusted-root root.json"):
+        return workdir.run(f"plugin pull {pin} --identity {identity} --issuer {issuer} {root}")
+
+    pull().expect(0)
+    for wrong in [{"identity": "you@lab.test"}, {"issuer": "https://other.test"}, {"root": ""}]:
+        assert pull(**wrong).expect(1).says("is not signed by")
+    assert pull(root="--trusted-root other.json").expect(1).says("is not signed by")

@@ -58,7 +58,7 @@ class Audited:
         return server
 
     def run(self, *args):
-        """Runs a command that must fail, and returns the run and the one line that it logged."""
+        """Runs a command that must fail, and returns the run and the one request that it logged."""
         log = self.lab.folder / "audit.jsonl"
         before = log.read_bytes() if log.exists() else b""
         run = self.unruly.run(*args, "--audit-log", log)
@@ -66,9 +66,13 @@ class Audited:
         assert after.startswith(before)
         assert_no_control_characters(after)
         assert SECRET.encode() not in after + run.raw_output
-        [line] = map(json.loads, after.removeprefix(before).splitlines())
-        assert line["plugin"] == "unruly"
+        line, *replies = map(json.loads, after.removeprefix(before).splitlines())
+        assert (line["plugin"], line["digest"][:7]) == ("unruly", "sha256:")
         assert line["time"]
+        assert ("operation" in line) == (line["decision"] == "write")
+        sent = [] if line["decision"] == "refused" else [("reply", line["request"])]
+        assert [(it["decision"], it["request"]) for it in replies] == sent
+        line["status"] = replies[0].get("status") if replies else None
         return run, line
 
     def plan(self, action):
@@ -81,7 +85,7 @@ class Audited:
     def assert_read(self, action, logged, status=200):
         run, line = self.plan(action)
         assert f"it got the status {status}" in run.error
-        assert (line["request"], line["decision"]) == (logged, "read")
+        assert (line["request"], line["decision"], line["status"]) == (logged, "read", status)
 
     def assert_refused(self, action, reason):
         run, line = self.plan(action)

@@ -101,6 +101,7 @@ import json
 import hook, policy, provider, validator
 
 Provider, Validator, Hook = provider.Provider, validator.Validator, hook.Hook
+Launcher = provider.Launcher
 
 class About(provider.About):
     def needs(self, usage):
@@ -118,8 +119,8 @@ def test_new_python_projects_pass_and_an_exception_is_shown(workdir):
     for role in ROLES:
         workdir.run(f"plugin new {role} {role} --lang python").expect(0)
         (workdir.folder / role / "app.py").rename(workdir.folder / f"provider/{role}.py")
-        assert f"/{role}-plugin@1.1.0;" in (workdir.folder / role / "wit/world.wit").read_text()
-    worlds = " ".join(f"include noderoll:plugin/{role}-plugin@1.1.0;" for role in ROLES)
+    texts = [(workdir.folder / role / "wit/world.wit").read_text() for role in ROLES]
+    worlds = " ".join(line for text in texts for line in text.splitlines() if "include" in line)
     workdir.write("provider/wit/world.wit", ALL_ROLES_WORLD.format(worlds))
     workdir.write("provider/app.py", ALL_ROLES_APP)
     workdir.run("plugin build provider").expect(0)
@@ -130,6 +131,9 @@ def test_new_python_projects_pass_and_an_exception_is_shown(workdir):
             (workdir.folder / "plugin.wasm").symlink_to("../provider/plugin.wasm")
         workdir.run("plugin test").expect(0)
         workdir.cd("..")
+    assert (
+        workdir.run("demo -f provider/rollout.yaml --speed 10000").expect(0).says("4 of 4 outdated")
+    )
 
     workdir.edit("policy/test.yaml", "admit: pass", "rank: 0")
     run = workdir.run("plugin test -f policy/test.yaml").expect(1)

@@ -13,14 +13,17 @@ PASSWORD_HASH = "$2b$04$2FQD84rT/XeJIYa7/p4JHeuIJx5Run0qwmX7/L/Dn6GhzqUCCH3f."
 
 
 class Registry:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, certificate: tuple[Path, Path] | None = None) -> None:
         self._port = Port()
         self._storage = folder / "registry"
         self.address = self._port.address
         (folder / "htpasswd").write_text(f"{USER}:{PASSWORD_HASH}\n")
+        tls = certificate and {
+            "tls": {"certificate": str(certificate[0]), "key": str(certificate[1])}
+        }
         config = {
             "version": "0.1",
-            "http": {"addr": self.address},
+            "http": {"addr": self.address, **(tls or {})},
             "storage": {"filesystem": {"rootdirectory": str(self._storage)}},
             "auth": {"htpasswd": {"realm": "lab", "path": str(folder / "htpasswd")}},
         }
