@@ -74,7 +74,11 @@ impl HttpTransport<'_> {
         let step = if error.is_connect() { "cannot connect" } else { "no complete answer came" };
         // Hide the host name, which certificate errors include, from the plugin.
         let cause = root_cause(&error.without_url()).replace(self.url.host_str().unwrap_or("HOST"), "HOST");
-        let remedy = if cause.contains("UnknownIssuer") { "; name its authority with `caFile`" } else { "" };
+        let remedy = if cause.contains("UnknownIssuer") {
+            "; name its authority with `caFile`, or in clouds.yaml with `cacert`"
+        } else {
+            ""
+        };
         PluginError::new(PluginErrorKind::Unavailable, format!("{step}: {cause}{remedy}"))
     }
 }

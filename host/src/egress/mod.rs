@@ -286,10 +286,13 @@ impl Egress {
         named.map(|(service, cloud)| self.openstack.endpoint(service, cloud)).transpose()
     }
 
-    /// Finds the endpoint's entry in `spec.endpoints`. `aws/SERVICE` applies to every region without its own entry.
+    /// Finds the endpoint's entry in `spec.endpoints`. `aws/SERVICE` applies to every region without its own entry, and
+    /// `openstack/SERVICE` to every cloud.
     fn declaration(&self, endpoint: &str) -> Option<(&str, &spec::Endpoint)> {
         let any_region = || aws::Service::named(endpoint).ok().flatten().map(|service| format!("aws/{}", service.name));
-        let entry = self.declared.get_key_value(endpoint).or_else(|| self.declared.get_key_value(&any_region()?));
+        let any_cloud = || openstack::service_and_cloud(endpoint).map(|(service, _)| format!("openstack/{service}"));
+        let general = || self.declared.get_key_value(&any_region().or_else(any_cloud)?);
+        let entry = self.declared.get_key_value(endpoint).or_else(general);
         entry.map(|(name, declared)| (name.as_str(), declared))
     }
 }

@@ -36,15 +36,17 @@ pub trait Locator: Send + Sync {
 }
 
 /// What a signer adds to a request.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Signature {
     pub headers: HeaderMap,
     pub query: BTreeMap<String, String>,
+    /// The credentials that are only a part of a header, are encoded in one, or are in the query.
+    pub secrets: Vec<String>,
 }
 
 impl From<HeaderMap> for Signature {
     fn from(headers: HeaderMap) -> Self {
-        Self { headers, query: BTreeMap::new() }
+        Self { headers, ..Self::default() }
     }
 }
 
@@ -131,16 +133,17 @@ impl Remote {
         let mut url = join(self.locator.url().await?, request.uri()).map_err(denied)?;
         let client = self.client.get_or_try_init(|| self.build_client(&url)).await?;
         request.headers_mut().extend(self.headers.read(true).await?);
-        if let Some(signer) = &self.signer {
-            let Signature { headers, query } = signer.sign(&url, &request).await?;
-            request.headers_mut().extend(headers);
-            if !query.is_empty() {
-                url.query_pairs_mut().extend_pairs(query);
-            }
+        let Signature { headers, query, secrets } = match &self.signer {
+            Some(signer) => signer.sign(&url, &request).await?,
+            None => Signature::default(),
+        };
+        request.headers_mut().extend(headers);
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
         }
         let sent_headers = request.headers().clone();
         let mut response = attempt.send(&HttpTransport { client, url }, request).await?;
-        redact_credentials(&mut response, &sent_headers);
+        redact_credentials(&mut response, &sent_headers, &secrets);
         Ok(response)
     }
 

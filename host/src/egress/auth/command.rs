@@ -22,8 +22,8 @@ use crate::{
     spec::SignerCommand,
 };
 
-/// A header with one of these in its name is a credential. A signer also sets others, such as a date or an action.
-const CREDENTIAL_WORDS: [&str; 6] = ["auth", "cookie", "key", "secret", "signature", "token"];
+/// A header or a parameter with one of these in its name is a credential. A signer also sets others, such as a date or an action.
+const CREDENTIAL_WORDS: [&str; 6] = ["auth", "cookie", "key", "secret", "sig", "token"];
 
 pub struct Command {
     endpoint: String,
@@ -60,11 +60,16 @@ impl Command {
         for (name, value) in output.headers {
             let name: HeaderName = name.parse().map_err(|_| "it has printed an invalid header name")?;
             let mut value = sensitive(&value)?;
-            value.set_sensitive(CREDENTIAL_WORDS.iter().any(|word| name.as_str().contains(word)));
+            value.set_sensitive(is_credential(name.as_str()));
             headers.insert(name, value);
         }
-        Ok(Signature { headers, query: output.query })
+        let secrets = output.query.iter().filter(|(name, _)| is_credential(name)).map(|(_, value)| value.clone());
+        Ok(Signature { headers, secrets: secrets.collect(), query: output.query })
     }
+}
+
+fn is_credential(name: &str) -> bool {
+    CREDENTIAL_WORDS.iter().any(|word| name.to_lowercase().contains(word))
 }
 
 #[async_trait]

@@ -19,7 +19,7 @@ use crate::{
     egress::{
         Transport,
         client::{self, HttpTransport},
-        remote::{Locator, join},
+        remote::{Locator, Signature, join},
         secrets::{Encoding, names_in, placeholder, replace_all},
         setting::{Source, sensitive},
         syntax::parse_url,
@@ -124,19 +124,24 @@ impl Issuer for Login {
             None => None,
         };
         let reply = self.client.post(self.url().await?, endpoint_url, authorization, self.body().await?).await?;
-        let mut headers = HeaderMap::new();
+        let mut signature = Signature::default();
         for (name, template) in &self.spec.headers {
             let name: HeaderName = name.parse().map_err(|_| format!("`{name}` is not a header name"))?;
-            headers.insert(name, sensitive(&reply.expand(template)?)?);
+            signature.headers.insert(name, sensitive(&reply.expand_noting(template, &mut signature.secrets)?)?);
         }
         let lifetime = self.spec.valid_for.map_or(DEFAULT_LIFETIME, |it| it.min(DEFAULT_LIFETIME));
-        Ok(Token { headers, refresh_at: SystemTime::now() + lifetime })
+        Ok(Token { signature, refresh_at: SystemTime::now() + lifetime })
     }
 }
 
 impl LoginReply {
     /// Puts the parts of the reply that `{body:POINTER}` and `{header:NAME}` name in their place.
     pub fn expand(&self, template: &str) -> Result<String, String> {
+        self.expand_noting(template, &mut Vec::new())
+    }
+
+    /// Also adds those parts to `parts`.
+    fn expand_noting(&self, template: &str, parts: &mut Vec<String>) -> Result<String, String> {
         let mut text = String::new();
         for piece in template.split_inclusive('}') {
             let field = piece.strip_suffix('}').and_then(|it| it.rsplit_once('{'));
@@ -146,7 +151,9 @@ impl LoginReply {
                 _ => ("", Some(piece)),
             };
             let missing = || format!("the reply to the login has no text for `{}`", &piece[before.len()..]);
-            text = text + before + found.ok_or_else(missing)?;
+            let found = found.ok_or_else(missing)?;
+            parts.extend((found != piece).then(|| found.to_owned()));
+            text = text + before + found;
         }
         Ok(text)
     }

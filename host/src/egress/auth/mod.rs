@@ -34,7 +34,7 @@ pub async fn verify(name: &str, auth: &Auth) -> Result<(), BadSetting> {
     }
     match StaticHeader::new(name, auth) {
         Some(header) if sources.iter().any(Source::is_command) => header.name().map(drop),
-        Some(header) => header.headers().await.map(drop),
+        Some(header) => header.signature().await.map(drop),
         None => Ok(()),
     }
 }

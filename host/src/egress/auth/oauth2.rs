@@ -53,6 +53,6 @@ impl Issuer for ClientCredentials {
         let value = sensitive(&reply.expand("Bearer {body:/access_token}")?)?;
         let lifetime = reply.json["expires_in"].as_u64().map_or(DEFAULT_LIFETIME, Duration::from_secs);
         let refresh_at = refresh_time(SystemTime::now() + lifetime.min(DEFAULT_LIFETIME));
-        Ok(Token { headers: HeaderMap::from_iter([(AUTHORIZATION, value)]), refresh_at })
+        Ok(Token { signature: HeaderMap::from_iter([(AUTHORIZATION, value)]).into(), refresh_at })
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 use tokio::sync::Mutex;
 use url::Url;
 
@@ -34,7 +34,7 @@ pub trait Issuer: Send {
 }
 
 pub struct Token {
-    pub headers: HeaderMap,
+    pub signature: Signature,
     pub refresh_at: SystemTime,
 }
 
@@ -58,13 +58,13 @@ impl<I: Issuer> Signer for Session<I> {
     async fn sign(&self, url: &Url, _: &http::Request<Bytes>) -> PluginResult<Signature> {
         let mut cache = self.0.lock().await;
         if let Some(token) = cache.token.as_ref().filter(|token| SystemTime::now() < token.refresh_at) {
-            return Ok(token.headers.clone().into());
+            return Ok(token.signature.clone());
         }
         let issued = tokio::time::timeout(TOKEN_TIMEOUT, cache.issuer.issue(url)).await;
         match issued.unwrap_or_else(|_| Err(format!("no token came in {} s", TOKEN_TIMEOUT.as_secs()))) {
             Ok(token) => {
                 cache.has_worked = true;
-                Ok(cache.token.insert(token).headers.clone().into())
+                Ok(cache.token.insert(token).signature.clone())
             }
             Err(cause) => {
                 cache.issuer.reset();

@@ -46,22 +46,23 @@ impl StaticHeader {
         name.parse().map_err(|_| bad(&self.endpoint, "auth.header.name", "it is not the name of a header"))
     }
 
-    pub async fn headers(&self) -> Result<HeaderMap, BadSetting> {
+    pub async fn signature(&self) -> Result<Signature, BadSetting> {
         let (name, in_auth) = (self.name()?, |message| bad(&self.endpoint, "auth", message));
         let secret = self.secret.text().await.map_err(in_auth)?;
         let value = match &self.scheme {
             Scheme::Bearer => format!("Bearer {secret}"),
             Scheme::Basic { username } => basic(&username.text().await.map_err(in_auth)?, &secret),
-            Scheme::Header { .. } => secret,
+            Scheme::Header { .. } => secret.clone(),
         };
-        Ok(HeaderMap::from_iter([(name, sensitive(&value).map_err(in_auth)?)]))
+        let headers = HeaderMap::from_iter([(name, sensitive(&value).map_err(in_auth)?)]);
+        Ok(Signature { secrets: vec![secret], ..headers.into() })
     }
 }
 
 #[async_trait]
 impl Signer for StaticHeader {
     async fn sign(&self, _: &Url, _: &http::Request<Bytes>) -> PluginResult<Signature> {
-        Ok(self.headers().await?.into())
+        Ok(self.signature().await?)
     }
 
     async fn invalidate_if_rejected(&self, response: &Response) -> bool {

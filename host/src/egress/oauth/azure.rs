@@ -110,5 +110,5 @@ fn bearer_token(token: &AccessToken) -> Result<Token, String> {
     let mut value = value.map_err(|_| "the token is not one line of text")?;
     value.set_sensitive(true);
     let refresh_at = refresh_time(token.expires_on.into());
-    Ok(Token { headers: HeaderMap::from_iter([(AUTHORIZATION, value)]), refresh_at })
+    Ok(Token { signature: HeaderMap::from_iter([(AUTHORIZATION, value)]).into(), refresh_at })
 }

@@ -29,7 +29,9 @@ impl Issuer for DefaultCredentials {
         };
         match credentials.headers(http::Extensions::new()).await.map_err(|error| explain(&error))? {
             // The library caches and refreshes the token itself, so do not cache it here.
-            CacheableResource::New { data, .. } => Ok(Token { headers: data, refresh_at: SystemTime::UNIX_EPOCH }),
+            CacheableResource::New { data, .. } => {
+                Ok(Token { signature: data.into(), refresh_at: SystemTime::UNIX_EPOCH })
+            }
             CacheableResource::NotModified => Err("the library gave no token".to_owned()),
         }
     }

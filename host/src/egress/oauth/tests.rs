@@ -33,7 +33,7 @@ impl Issuer for Script {
         let Some(answer) = self.0.pop_front() else { return std::future::pending().await };
         let (token, life) = answer?;
         let headers = HeaderMap::from_iter([(http::header::AUTHORIZATION, token.parse().unwrap())]);
-        Ok(Token { headers, refresh_at: SystemTime::now() + life })
+        Ok(Token { signature: headers.into(), refresh_at: SystemTime::now() + life })
     }
 }
 

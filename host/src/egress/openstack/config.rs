@@ -44,8 +44,10 @@ impl CloudConfig {
         config.merge(&clouds[name]);
         config.merge(&read("secure", variables.get("client_secure_file"))?["clouds"][name]);
         // The file that Horizon hands out has no password, and a cloud with several regions names none.
-        if let Some(password) = variables.get("password").filter(|_| config.get("password").is_none()) {
-            config.0.insert("password".to_owned(), password.to_owned());
+        for key in ["password", "cacert"] {
+            if let Some(value) = variables.get(key).filter(|_| config.get(key).is_none()) {
+                config.0.insert(key.to_owned(), value.to_owned());
+            }
         }
         config.0.extend(variables.get("region_name").map(|region| ("region_name".to_owned(), region.to_owned())));
         Ok(config)

@@ -34,7 +34,7 @@ pub async fn log_in(config: &CloudConfig) -> Result<(Token, Catalogue), String> 
     let expiry = reply.json["token"]["expires_at"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
     let left = expiry.and_then(|time| Duration::try_from(time.duration_since(Timestamp::now())).ok());
     let token = Token {
-        headers: HeaderMap::from_iter([(HeaderName::from_static("x-auth-token"), value)]),
+        signature: HeaderMap::from_iter([(HeaderName::from_static("x-auth-token"), value)]).into(),
         refresh_at: refresh_time(SystemTime::now() + left.unwrap_or(USUAL_LIFETIME)),
     };
     Ok((token, Catalogue(reply.json.pointer_mut("/token/catalog").map(Value::take).unwrap_or_default())))

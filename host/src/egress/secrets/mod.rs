@@ -1,5 +1,6 @@
 //! The secrets of `spec.plugins`, which the host puts into a plugin's requests and takes out of the replies.
 
+mod escapes;
 mod placeholder;
 mod redact;
 

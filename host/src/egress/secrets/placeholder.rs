@@ -57,7 +57,7 @@ pub fn replace_all(body: &Bytes, encoding: Encoding, pairs: &[(String, String)])
 }
 
 /// Replaces the first of each pair with the second. Returns `None` if none of them occurs.
-pub fn replace(text: &[u8], pairs: &[(String, String)]) -> Option<Vec<u8>> {
+fn replace(text: &[u8], pairs: &[(String, String)]) -> Option<Vec<u8>> {
     let mut changed: Option<Vec<u8>> = None;
     for (from, to) in pairs {
         let (text, mut new, mut end) = (changed.as_deref().unwrap_or(text), Vec::new(), 0);

@@ -95,6 +95,10 @@ async fn a_secret_is_blanked_out_however_a_reply_quotes_it() {
         format!("<a>{}</a>", TOKEN.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")),
         json!({TOKEN: 1}).to_string().replace('/', "\\/"),
         json!(lines).to_string(),
+        format!("<data>{lines}</data>"),
+        TOKEN.replace('&', "&amp;").replace('"', "&quot;").replace('<', "&#x3C;"),
+        TOKEN.replace('"', "%22").replace(' ', "%20").replace('<', "%3c"),
+        json!({"message": json!({"key": TOKEN}).to_string().replace('<', "\\u003c")}).to_string(),
         bodies(TOKEN)[1].1.split('&').next().unwrap().to_owned(),
     ];
     for reply in quoted.into_iter().chain(in_base64) {
@@ -102,8 +106,8 @@ async fn a_secret_is_blanked_out_however_a_reply_quotes_it() {
         let server = Server::start(move |_| sent.clone()).await;
         let (client, _folder) = client(&server, TOKEN).await.unwrap();
         let body = String::from_utf8(client.send(request("api", "GET /")).await.unwrap().body().to_vec()).unwrap();
-        let decoded =
-            BASE64_STANDARD.decode(body.trim_start_matches("<data>").trim_end_matches("</data>").trim_matches('"'));
+        let decoded = BASE64_STANDARD
+            .decode(body.trim_start_matches("<data>").trim_end_matches("</data>").trim_matches('"').replace('\n', ""));
         let seen = body.clone() + &String::from_utf8_lossy(&decoded.unwrap_or_default());
         assert!(body != reply && !seen.contains("2345678"), "{reply} became {seen}");
     }
@@ -120,6 +124,7 @@ fn fuzzed_bodies_stay_valid_and_fuzzed_requests_cause_no_panic() {
     let pairs = [("__SECRET_join__".to_owned(), TOKEN.to_owned())];
     fuzz(&bodies("__SECRET_join__").map(|(_, body)| body), |input| {
         let body = bytes::Bytes::copy_from_slice(input);
+        secrets::redact_credentials(&mut Response::new(body.clone()), &Default::default(), &[pairs[0].0.clone()]);
         for encoding in [secrets::Encoding::Json, secrets::Encoding::Form, secrets::Encoding::Plain] {
             let filled = secrets::replace_all(&body, encoding, &pairs);
             assert!(filled == body || secrets::names_in(&body, encoding).contains("join"));
