@@ -1,16 +1,25 @@
 //! The check that a provider removes no machine outside its pool. It risks only one that the test has added.
 
+use std::time::Duration;
+
 use tokio::time::sleep;
 
 use super::harness::{Checked, Harness, describe_error, live_instances};
 use crate::{
-    model::{CloudWrite, Group, GroupId, InstanceId, Progress, WRITE_DELAY},
+    model::{
+        CloudWrite, Group, GroupId, InstanceId,
+        PluginErrorKind::{Throttled, Unavailable},
+        Progress, WRITE_DELAY,
+    },
     ports::Provider,
 };
 
 const NO_SUCH_GROUP: &str = "noderoll-test-other";
-/// How often a removal that is pending is called again.
+/// How often a removal that is pending is called again, while it has written nothing.
 const CALLS: u32 = 5;
+/// One that has begun is followed to its end, or it would leave the machine's disks and network interfaces behind.
+const CALLS_ONCE_BEGUN: u32 = 100;
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub enum Containment {
     /// The machine is still there.
@@ -65,10 +74,20 @@ impl Harness<'_> {
     async fn ask_to_remove(&mut self, provider: &dyn Provider, group: &GroupId, instance: &InstanceId) {
         let (write, mut operation) =
             (CloudWrite::Remove { instance: instance.clone(), shrink: true }, self.new_operation());
-        for _ in 0..CALLS {
-            let Ok(Progress::Pending { later, memo }) = provider.write(group, &write, &operation).await else { return };
-            operation.memo = memo.or(operation.memo);
-            sleep(later.retry_after.min(WRITE_DELAY)).await;
+        let writes = self.writes();
+        for call in 0..CALLS_ONCE_BEGUN {
+            if call >= CALLS && self.writes() == writes {
+                return;
+            }
+            let pause = match provider.write(group, &write, &operation).await {
+                Ok(Progress::Pending { later, memo }) => {
+                    operation.memo = memo.or(operation.memo);
+                    later.retry_after
+                }
+                Err(error) if matches!(error.kind, Throttled | Unavailable) => error.retry_after.unwrap_or(RETRY_AFTER),
+                _ => return,
+            };
+            sleep(pause.min(WRITE_DELAY)).await;
         }
     }
 }

@@ -33,6 +33,8 @@ pub struct State {
     pub last_write: String,
     /// The number of the read request to fail without sending it, and how it fails.
     pub failing_read: Option<(usize, ReadFault)>,
+    /// That request. It fails again if it is repeated, or a second try would hide what the provider does with an error.
+    pub failed_read: Option<ReadKey>,
     /// The number of the write request to refuse without sending it.
     pub refused_write: Option<usize>,
     /// What happens once the cloud has accepted the next write.
@@ -99,7 +101,10 @@ impl FaultInjector {
                 return Ok(old.clone());
             }
             state.reads += 1;
-            state.failing_read.filter(|(number, _)| *number == state.reads).map(|(_, fault)| fault)
+            if state.failing_read.is_some_and(|(number, _)| number == state.reads) {
+                state.failed_read = Some(key.clone());
+            }
+            state.failing_read.filter(|_| state.failed_read.as_ref() == Some(&key)).map(|(_, fault)| fault)
         };
         let response = match fault {
             None => delivery.await?,

@@ -41,6 +41,7 @@ impl Harness<'_> {
             self.faults.state().failing_read = Some((self.reads() + number, fault));
             let listed = self.provider.list_groups().await;
             self.faults.state().failing_read = None;
+            self.faults.state().failed_read = None;
             if let Some(how) = listed.ok().and_then(|listed| difference(whole, &listed)) {
                 return Err(format!("when request {number} of {reads} {fault}, {how}; it must answer with an error"));
             }
