@@ -129,6 +129,37 @@ def test_a_quota_is_waited_out_and_a_locked_server_is_named(lab, cloud):
     lab.assert_clean(launches=1)
 
 
+def test_a_deletion_that_is_accepted_and_then_fails_is_repeated(lab, cloud):
+    cloud.old_servers(1)
+    cloud.nova.failed_deletions = 1
+
+    cloud.noderoll("apply", "--yes").expect(0)
+
+    assert cloud.images() == [NEW]
+    lab.assert_clean(launches=1)
+
+
+def test_a_secret_that_would_not_be_filled_in_stops_the_run(lab, cloud):
+    cloud.old_servers(1)
+    cloud.noderoll("apply", "--yes").expect(0)
+    cloud.pool["target"]["userData"] = "__SECRET_join_token__"
+    assert cloud.noderoll("plan").expect(2).says("is no placeholder")
+
+    del cloud.pool["target"]["userData"]
+    cloud.spec["plugins"] = {}
+    cloud.noderoll("apply", "--yes").expect(0)
+
+    assert cloud.noderoll("rollback", "--yes").expect(1).says("uses the secret `join-token`")
+    lab.assert_clean(launches=2)
+
+
+def test_a_config_that_selects_no_server_is_not_up_to_date(cloud):
+    cloud.old_servers(1)
+    cloud.config["metadata"] = {"pool": "wrokers"}
+
+    assert cloud.noderoll("apply", "--yes").expect(1).says("selects no machine")
+
+
 def test_servers_in_a_cell_that_is_down_are_not_taken_for_gone(cloud):
     [old] = cloud.old_servers(1)
     old.is_in_down_cell = True

@@ -32,6 +32,7 @@ struct Target {
 
 impl Cloud for Proxmox {
     type Target = Target;
+    const PAGES_SHIFT: bool = false;
 
     fn needs(&self, _: &Usage) -> Result<Needs> {
         let reads = [

@@ -44,6 +44,11 @@ impl Guest {
         Self { code, settings: Arc::new(settings), call_slots: Semaphore::new(MAX_CONCURRENT_CALLS) }
     }
 
+    /// The names of the secrets that the plugin may send.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.settings.grants.secrets().into_iter().map(|(_, name)| name)
+    }
+
     /// Calls an exported function that returns the WIT `error` type, and records the call in the metrics.
     pub async fn call<T, F>(
         &self,

@@ -62,6 +62,7 @@ impl BoundProvider {
     fn with_owner(guest: Arc<Guest>, cluster_id: &str, owner: String, pool: Pool, is_rollback: bool) -> Self {
         let mut settings = settings(&pool);
         settings["clusterId"] = cluster_id.into();
+        settings["secrets"] = guest.secrets().collect();
         settings["rollback"] = is_rollback.into();
         let unresolved = provider::Pool {
             name: pool.name.clone(),

@@ -83,6 +83,7 @@ impl OpenStack {
 
 impl Cloud for OpenStack {
     type Target = Target;
+    const PAGES_SHIFT: bool = false;
 
     fn needs(&self, usage: &Usage) -> Result<Needs> {
         self.validate()?;
@@ -95,8 +96,10 @@ impl Cloud for OpenStack {
             .headers(&compute, [VERSION_HEADER])
             .read(&self.api().endpoint("image"), ["GET /v2/images"])
             .read(&self.api().endpoint("block-storage"), ["GET /volumes/detail"])
-            .privileged(["target.userData"]);
+            .privileged(["config.cloud", "config.keyName", "target.userData"]);
         let secrets = secret::names_in(user_data.as_deref().unwrap_or_default());
+        // Whoever chooses the image can read what its machines are given.
+        let needs = needs.privileged(secrets.first().map(|_| "target.image"));
         Ok(secrets.into_iter().fold(needs, |needs, name| needs.secret(&compute, name, "POST /servers")))
     }
 

@@ -64,6 +64,8 @@ pub struct PoolSettings {
     pub rollback: bool,
     /// Identifies the cluster. Put it on everything that you create, because two clusters may use one `owner`.
     pub cluster_id: String,
+    /// The names of the secrets that the plugin may send.
+    pub secrets: Vec<String>,
 }
 
 /// How a pool's nodes are brought up to date.

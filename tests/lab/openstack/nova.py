@@ -101,6 +101,8 @@ class Nova:
         self.servers: list[Server] = []
         self.groups: dict[str, str] = {}
         self.quota = 20
+        # So many deletions are accepted, and then leave their server in ERROR.
+        self.failed_deletions = 0
         # How long a new server is missing from listings.
         self.lag = 0.0
         # How the next builds go wrong.
@@ -156,6 +158,10 @@ class Nova:
         if server.locked:
             raise OpenStackError(409, f"Instance {server_id} is locked")
         server.task_state = "deleting"
+        if self.failed_deletions > 0:
+            self.failed_deletions -= 1
+            self._timers.after(3, lambda: vars(server).update(task_state=None, status="ERROR"))
+            return
         if server.machine:
             self._fleet.advance(server.machine, State.TERMINATING)
         self._timers.after(BUILD_TIME, lambda: self._destroy(server))

@@ -31,6 +31,10 @@ from noderoll import Json
 
 # So that their IDs fit in the memo. The host asks for the rest afterwards.
 MAX_PER_LAUNCH = 16
+# How often a creation that meets a conflict is tried again under its name.
+MAX_CONFLICTS = 12
+# How many listings may show no sign of an accepted deletion before it is sent again.
+LISTINGS_BEFORE_RETRY = 5
 _MAY_PASS = (ErrorKind.CONFLICT, ErrorKind.NO_CAPACITY, ErrorKind.THROTTLED)
 
 
@@ -44,6 +48,11 @@ class _Pool:
     def machines(self) -> list[Machine]:
         """Lists each machine once: pages may shift while they are read."""
         return [*{machine.id: machine for machine in self.cloud.list()}.values()]
+
+    def complete(self) -> list[Machine]:
+        """The host takes a missing machine for gone. Two listings hardly ever miss the same."""
+        earlier = self.machines() if self.cloud.pages_shift else []
+        return [*{machine.id: machine for machine in earlier + self.machines()}.values()]
 
     def find(self, machine_id: str) -> Machine:
         for machine in self.machines():
@@ -60,6 +69,7 @@ class _Growth:
     # The memo and the zone of a creation that takes several steps.
     memo: Any = None
     zone: str | None = None
+    conflicts: int = 0
     # Why the next machine was not created.
     refusal: Json | None = None
 
@@ -102,6 +112,14 @@ class _Growth:
                 error.kind == ErrorKind.THROTTLED and is_midway
             ):
                 raise
+            # The name may be taken by the machine of an unanswered request.
+            if (
+                error.kind == ErrorKind.CONFLICT
+                and not is_midway
+                and self.conflicts < MAX_CONFLICTS
+            ):
+                self.conflicts += 1
+                return Again(f"another try at {new.name}: {error.message}", 5)
             self.memo = self.zone = None
             self.refusal = {
                 "message": f"cannot create {new.name}: {error.message}"[:400],
@@ -116,7 +134,7 @@ class _Growth:
 
     def _add(self, machine_id: str) -> Again:
         self.created.append(machine_id)
-        self.memo = self.zone = None
+        self.memo, self.zone, self.conflicts = None, None, 0
         return Again("creating machines", 0)
 
 
@@ -150,11 +168,14 @@ class CloudProvider(ProviderDefaults):
 
     def list_groups(self, pool: Pool) -> list[Group]:
         own = _Pool(self.cloud, pool)
-        return [machines.as_group(pool.name, own.target, own.machines())]
+        return [machines.as_group(pool.name, own.target, own.complete())]
 
     def preflight(self, pool: Pool) -> list[Finding]:
         own = _Pool(self.cloud, pool)
-        return machines.not_compared(own.target, own.machines())
+        listed = own.machines()
+        if not listed and noderoll.parse(pool.settings).get("size") is None:
+            return [machines.no_machines()]
+        return machines.not_compared(own.target, listed)
 
     def resolve(self, pool: Pool) -> Resolution:
         own = _Pool(self.cloud, pool)
@@ -197,15 +218,30 @@ class CloudProvider(ProviderDefaults):
         if op.memo is None:
             # With a memo, the host repeats the call after a lost reply.
             return Progress_Pending(
-                _pending(Again(f"deleting {own.find(instance).name}", 0), "true")
+                _pending(Again(f"deleting {own.find(instance).name}", 0), "null")
             )
+        machine = next((it for it in own.machines() if it.id == instance), None)
         try:
-            again = own.cloud.delete(own.find(instance))
+            again = machine and _delete(own.cloud, machine, json.loads(op.memo))
         except Err as raised:
             if raised.value.kind != ErrorKind.NOT_FOUND:
                 raise
             again = None
-        return Progress_Pending(_pending(again, None)) if again else Progress_Done()
+        return (
+            Progress_Pending(_pending(again, json.dumps(again.memo))) if again else Progress_Done()
+        )
+
+
+def _delete(cloud: Cloud, machine: Machine, listings: int | None) -> Again:
+    """Follows a deletion to its end, since a cloud may accept one and then fail."""
+    reason = f"the cloud to delete {machine.name}" + (
+        f" ({machine.failure})" * bool(machine.failure)
+    )
+    if machine.state == State.LEAVING:
+        return Again(reason, 1, listings)
+    if listings is not None and listings < LISTINGS_BEFORE_RETRY:
+        return Again(reason, 2, listings + 1)
+    return cloud.delete(machine) or Again(reason, 0, 0)
 
 
 def _pending(again: Again, memo: str | None) -> Pending:

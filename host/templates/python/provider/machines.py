@@ -5,7 +5,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from wit_world.exports.provider import Bounds, Finding, Group, Instance, NodeRef, State
@@ -56,6 +56,10 @@ class Again:
 
 
 class Cloud(ABC):
+    # Whether `list` can miss a machine when another is deleted meanwhile, as it can with
+    # numbered pages. The pool is then listed twice.
+    pages_shift = True
+
     def __init__(self, config: Json) -> None:
         self.config = config
 
@@ -91,8 +95,8 @@ def difference(machine: Machine, target: Json) -> str | None:
         if (own := machine.made_from.get(key)) not in (None, wanted):
             return f"{key} {own!s:.80}, not {wanted!s:.80}"
     named, unknown = _OWN_NAME.fullmatch(machine.name), _unreported(machine, target)
-    if named and unknown and named[1] != fingerprint(target):
-        return f"made for a target with another {unknown}"
+    if named and named[1] != fingerprint(target):
+        return f"made for a target with another {unknown}" if unknown else "made for another target"
     return None
 
 
@@ -138,6 +142,12 @@ def not_compared(target: Json, machines: Sequence[Machine]) -> list[Finding]:
         "noderoll has not made; if that has changed, run `apply --force`"
     )
     return [_finding("not-compared", message, {"evenIfCurrent": True})]
+
+
+def no_machines() -> Finding:
+    """An empty pool without a `size` has most likely been selected wrongly."""
+    message = "the provider's config selects no machine: check it, or give a new pool a `size`"
+    return replace(_finding("no-machines", message, {"evenIfCurrent": True}), blocking=True)
 
 
 def _finding(code: str, message: str, extra: Json) -> Finding:

@@ -11,6 +11,9 @@ use crate::{Error, ErrorKind, Memo, Operation, Progress, Result, Wait};
 
 /// So that their IDs fit in the memo. The host asks for the rest afterwards.
 const MAX_PER_LAUNCH: u32 = 16;
+/// How often a creation that meets a conflict is tried again under its name, and after how many seconds.
+const MAX_CONFLICTS: u32 = 12;
+const CONFLICT_PAUSE: u64 = 5;
 const MAX_MESSAGE_CHARS: usize = 400;
 
 /// The memo of a launch or a resize.
@@ -22,6 +25,7 @@ struct Growth {
     /// The memo and the zone of a creation that takes several steps.
     memo: Option<String>,
     zone: Option<String>,
+    conflicts: u32,
     /// Why the next machine was not created.
     refusal: Option<Refusal>,
 }
@@ -131,6 +135,11 @@ impl Growth {
                 Ok(Step::Again(wait))
             }
             Err(error) if error.kind == Unavailable || (error.kind == Throttled && self.memo.is_some()) => Err(error),
+            // The name may be taken by the machine of an unanswered request. Under a new name there would be two.
+            Err(error) if error.kind == Conflict && self.memo.is_none() && self.conflicts < MAX_CONFLICTS => {
+                self.conflicts += 1;
+                Ok(Step::Again(Wait::seconds(CONFLICT_PAUSE, format!("another try at {}: {error}", new.name))))
+            }
             Err(Error { kind, message, retry_after, .. }) => {
                 let message =
                     format!("cannot create {}: {message}", new.name).chars().take(MAX_MESSAGE_CHARS).collect();
@@ -143,7 +152,7 @@ impl Growth {
 
     fn add(&mut self, id: String) -> Step {
         self.created.push(id);
-        (self.memo, self.zone) = (None, None);
+        (self.memo, self.zone, self.conflicts) = (None, None, 0);
         Step::Again(Wait::seconds(0, "creating machines"))
     }
 }

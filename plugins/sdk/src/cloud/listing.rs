@@ -15,12 +15,21 @@ pub fn target<T: DeserializeOwned>(pool: &Pool) -> Result<T> {
     pool.target()?.ok_or_else(missing)
 }
 
-/// Lists the machines, each once: pages may shift while they are read.
 pub fn machines(cloud: &impl Cloud) -> Result<Vec<Machine>> {
-    let mut machines = cloud.list()?;
+    cloud.list().map(each_once)
+}
+
+/// Lists the machines for the host, which takes a missing one for gone. Two listings hardly ever miss the same machine.
+pub fn complete<C: Cloud>(cloud: &C) -> Result<Vec<Machine>> {
+    let earlier = if C::PAGES_SHIFT { cloud.list()? } else { Vec::new() };
+    Ok(each_once([cloud.list()?, earlier].concat()))
+}
+
+/// Keeps the first machine with each ID: pages may shift while they are read.
+fn each_once(mut machines: Vec<Machine>) -> Vec<Machine> {
     machines.sort_by(|one, other| one.id.cmp(&other.id));
     machines.dedup_by(|one, other| one.id == other.id);
-    Ok(machines)
+    machines
 }
 
 pub fn find(machines: Vec<Machine>, id: &str) -> Result<Machine> {
@@ -60,9 +69,12 @@ fn difference(machine: &Machine, target: &Value) -> Option<String> {
         return Some(format!("{key} {}, not {}", shown(own), shown(wanted)));
     }
     let is_for_another = name::fingerprint_in(&machine.name).is_some_and(|it| it != name::fingerprint(target));
-    let unreported = unreported(machine, target);
-    (is_for_another && !unreported.is_empty())
-        .then(|| format!("made for a target with another {}", unreported.join(" or ")))
+    match unreported(machine, target).join(" or ") {
+        _ if !is_for_another => None,
+        // Such as user data that has been taken out of the target.
+        fields if fields.is_empty() => Some("made for another target".to_owned()),
+        fields => Some(format!("made for a target with another {fields}")),
+    }
 }
 
 /// Warns of the machines that count as current only because nothing is known about some of the target's fields.

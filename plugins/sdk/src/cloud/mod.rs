@@ -6,6 +6,7 @@
 mod growth;
 mod listing;
 mod name;
+mod preflight;
 mod removal;
 
 use schemars::{JsonSchema, Schema};
@@ -15,12 +16,16 @@ use serde_json::Value;
 
 use crate::provider::{Finding, Group, Launch, LaunchProgress, Pool, Resolution};
 pub use crate::provider::{NodeRef, State};
-use crate::{Memo, Needs, Operation, Plugin, Progress, Provider, Result, Usage, Wait};
+use crate::{Error, Memo, Needs, Operation, Plugin, Progress, Provider, Result, Usage, Wait, secret};
 
 /// A cloud's machines. The struct is the pool's `config`, which says which machines are the pool's.
 pub trait Cloud: DeserializeOwned + JsonSchema {
     /// The pool's `target`: what a machine is made from. Changing it replaces the machines, and changing the config does not.
     type Target: DeserializeOwned + Serialize + JsonSchema;
+
+    /// Whether `list` can miss a machine when another is deleted meanwhile, as it can with numbered pages. The pool is
+    /// then listed twice. Set it to `false` if there are no pages, or if each starts after an ID.
+    const PAGES_SHIFT: bool = true;
 
     /// Validates the config, and declares the requests that the plugin will make.
     fn needs(&self, usage: &Usage) -> Result<Needs>;
@@ -102,7 +107,12 @@ impl Creation {
 
 impl<C: Cloud> Plugin for C {
     fn needs(&self, usage: &Usage) -> Result<Needs> {
-        usage.target::<C::Target>()?;
+        let target = serde_json::to_string(&usage.target::<C::Target>()?)?;
+        if let Some(text) = secret::misspelt_in(&target) {
+            let message =
+                format!("{text} is no placeholder: a secret's name has only small letters, digits and hyphens");
+            return Err(Error::invalid_pool("target", message));
+        }
         Cloud::needs(self, usage)
     }
 
@@ -113,12 +123,15 @@ impl<C: Cloud> Plugin for C {
 
 impl<C: Cloud> Provider for C {
     fn list_groups(&self, pool: &Pool) -> Result<Vec<Group>> {
-        Ok(vec![listing::group(pool, listing::target(pool)?, listing::machines(self)?)])
+        Ok(vec![listing::group(pool, listing::target(pool)?, listing::complete(self)?)])
     }
 
     fn preflight(&self, pool: &Pool) -> Result<Vec<Finding>> {
         let mut findings = Cloud::preflight(self, &listing::target(pool)?)?;
-        findings.extend(listing::not_compared(&listing::target(pool)?, &listing::machines(self)?));
+        let (target, machines) = (listing::target(pool)?, listing::machines(self)?);
+        findings.extend(listing::not_compared(&target, &machines));
+        findings.extend(preflight::no_machines(pool, &machines));
+        findings.extend(preflight::missing_secret(pool, &target));
         Ok(findings)
     }
 
