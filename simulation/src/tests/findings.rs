@@ -82,7 +82,7 @@ fn a_new_node_that_turns_unhealthy_in_its_load_balancer_stops_the_rollout() {
 
         tokio::join!(harness.fails_with("load balancer ingress"), relapse);
 
-        assert!(harness.machines("v1").0 >= 2);
+        assert_eq!((harness.machines("v1").0, harness.machines("v2").0), (3, 1), "it stays for its pods");
     });
 }
 

@@ -19,7 +19,7 @@ use crate::{
     planner::{
         effects::Effects,
         time::Timer,
-        view::{Member, PoolView, balancers, changes, eligibility, health, labels},
+        view::{Counts, Member, PoolView, balancers, changes, eligibility, health, labels},
     },
 };
 
@@ -224,10 +224,20 @@ fn reject(pool: &mut PoolMut, effects: &mut Effects, member: &Member, failure: F
     let view = pool.view();
     let can_remove = view.is_recorded(member.group)
         && view.strategy.can_remove_from(member.group)
-        && eligibility::data_at_risk(view, member).is_none();
+        && eligibility::data_at_risk(view, member).is_none()
+        && !is_needed_for_its_pods(view, member);
     if can_remove && !view.is_control_plane() && member.instance.outdated.is_none() {
         pool.retire(effects, member, Purpose::Unfit);
     }
+}
+
+/// A node that fails only in a load balancer still runs its pods. Once an old node has gone for it, it is no spare.
+fn is_needed_for_its_pods(view: PoolView, member: &Member) -> bool {
+    let has_no_spare = || {
+        let Counts { size, window, .. } = Counts::of(view);
+        i64::from(view.count(Member::is_serving) + window.unavailable) <= size
+    };
+    health::can_run_pods(view, member) && balancers::unhealthy_in(view, member).is_some() && has_no_spare()
 }
 
 /// What an instance with no Node waits for. The cloud may still be trying to create it.
