@@ -86,6 +86,8 @@ pub struct Finding {
     pub instance: Option<InstanceId>,
     pub balancer: Option<String>,
     pub duration: Option<Duration>,
+    /// What it states, such as a version or the key of a label.
+    pub value: Option<String>,
     /// It applies even if no node is outdated.
     pub even_if_current: bool,
 }
@@ -111,7 +113,7 @@ impl Operation {
 #[derive(Clone, Debug, PartialEq)]
 pub enum CloudWrite {
     Resize { expected: u32, size: u32 },
-    Launch { count: u32, zone: Option<String>, is_cancelled: bool },
+    Launch { count: u32, zone: Option<String>, replaces: Vec<InstanceId>, is_cancelled: bool },
     Remove { instance: InstanceId, shrink: bool },
     SetServing { instance: InstanceId, serving: bool, undo: Option<String> },
     Hold { room: Bounds, protect: bool },
@@ -198,16 +200,21 @@ impl NodeRef {
 }
 
 impl Finding {
+    pub const API_SERVER: &str = "api-server";
     pub const AWAITS_TURN: &str = "awaits-turn";
     pub const CHOOSES_ZONES: &str = "chooses-zones";
+    pub const HOSTED: &str = "hosted-control-plane";
     pub const LAUNCH_FAILED: &str = "launch-failed";
     pub const LAUNCH_REJECTED: &str = "launch-rejected";
     pub const LIFECYCLE_HOOK: &str = "in-lifecycle-hook";
+    pub const MIXED_MACHINES: &str = "mixed-machines";
     pub const NEEDS_HOLD: &str = "needs-hold";
     pub const NEEDS_PROTECTION: &str = "needs-protection";
     pub const NEEDS_UPDATE: &str = "needs-update";
     pub const POLL_INTERVAL: &str = "poll-interval";
+    pub const POOL_LABEL: &str = "pool-label";
     pub const SCALES_IN_OLD_FIRST: &str = "scales-in-old-first";
+    pub const TARGET_VERSION: &str = "target-version";
     pub const THIS_CLUSTER: &str = "this-cluster";
     pub const UNEVEN_ZONES: &str = "allows-uneven-zones";
     pub const UNHEALTHY_IN_BALANCER: &str = "unhealthy-in-balancer";
@@ -221,13 +228,18 @@ impl Finding {
     pub fn is_for_the_host(&self) -> bool {
         matches!(
             self.code.as_str(),
-            Self::CHOOSES_ZONES
+            Self::API_SERVER
+                | Self::CHOOSES_ZONES
+                | Self::HOSTED
                 | Self::LIFECYCLE_HOOK
+                | Self::MIXED_MACHINES
                 | Self::NEEDS_HOLD
                 | Self::NEEDS_PROTECTION
                 | Self::NEEDS_UPDATE
                 | Self::POLL_INTERVAL
+                | Self::POOL_LABEL
                 | Self::SCALES_IN_OLD_FIRST
+                | Self::TARGET_VERSION
                 | Self::THIS_CLUSTER
                 | Self::UNEVEN_ZONES
                 | Self::UNHEALTHY_IN_BALANCER

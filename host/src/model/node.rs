@@ -4,6 +4,7 @@ use super::{Condition, Labels, Meta, NodeRef, ObjectRef, Timestamp};
 use crate::spec::Version;
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub const KARPENTER_LABEL: &str = "karpenter.sh/nodepool";
 
 /// Whether the label says where a node is, as its zone does. Storage drivers have such labels of their own.
 pub fn is_topology_label(key: &str) -> bool {
@@ -122,6 +123,10 @@ impl Node {
 
     pub fn kubelet(&self) -> Option<Version> {
         self.status.node_info.kubelet_version.parse().ok()
+    }
+
+    pub fn is_karpenters(&self) -> bool {
+        self.metadata.labels.contains_key(KARPENTER_LABEL)
     }
 
     pub fn is_control_plane(&self) -> bool {

@@ -14,10 +14,19 @@ pub struct Plan {
     pub pause: Option<Pause>,
     /// Control-plane pools first.
     pub pools: Vec<PoolPlan>,
+    /// The nodes that are in no pool. `None` if some pool has not been listed.
+    pub unpooled: Option<Vec<Unpooled>>,
     /// One for each place in the file that uses a plugin.
     pub plugins: Vec<Access>,
     /// The most severe first.
     pub concerns: Vec<Concern>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Unpooled {
+    /// Who seems to manage them, going by their labels.
+    pub manager: Option<String>,
+    pub nodes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, derive_more::Display)]
@@ -32,6 +41,8 @@ pub struct ClusterName {
 pub struct PoolPlan {
     #[serde(flatten)]
     pub status: PoolStatus,
+    /// Whether it is a control plane that a cloud service runs, and so has no nodes.
+    pub hosted: bool,
     pub max_surge: u32,
     pub max_unavailable: u32,
     pub canary: u32,

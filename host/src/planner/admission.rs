@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    effects::{Effects, PAUSE_AFTER_ERROR},
+    effects::{Effects, PAUSE_AFTER_ERROR, StepResult, done_if},
     time::{Timer, elapsed},
 };
 use crate::model::{Action, Failure, InstanceContext, NodeEntry, Reply, Step, Subject, Verb, Verdict, Wait};
@@ -21,12 +21,16 @@ pub enum Admission {
     Withheld(usize, String),
 }
 
-/// Returns the policies' present answer about a node. They are asked again whenever the nodes in flight change.
-pub fn ask(effects: &mut Effects, entry: &NodeEntry, instance: Option<InstanceContext>) -> Result<Admission, Failure> {
+/// Returns the policies' present answer about a node, or without one about a hosted control plane. They are asked again whenever the nodes in flight change.
+pub fn ask(
+    effects: &mut Effects,
+    entry: Option<&NodeEntry>,
+    instance: Option<InstanceContext>,
+) -> Result<Admission, Failure> {
     if effects.scope.policies.is_empty() {
         return Ok(Admission::Granted);
     }
-    let subject = Subject::Object(&entry.node.metadata.uid);
+    let subject = entry.map_or(Subject::Pool, |entry| Subject::Object(&entry.node.metadata.uid));
     let attempt = effects.attempt(subject, Verb::Admit);
     let basis = BuildHasherDefault::<DefaultHasher>::default().hash_one(&effects.scope.in_flight).to_string();
     let mut objection = None;
@@ -37,7 +41,8 @@ pub fn ask(effects: &mut Effects, entry: &NodeEntry, instance: Option<InstanceCo
             Ok(Verdict::Wait(later)) => (later.reason.clone(), later.retry_after),
             Ok(Verdict::Fail(why)) => {
                 let cause = format!("policy {}: {why}", effects.scope.policies[policy].plugin);
-                return Err(Failure::new(Step::Admit, cause).on(entry.node.name()));
+                let node = entry.map(|entry| entry.node.name().to_owned());
+                return Err(Failure { node, ..Failure::new(Step::Admit, cause) });
             }
             Err(error) => (error.to_string(), PAUSE_AFTER_ERROR),
         };
@@ -48,7 +53,7 @@ pub fn ask(effects: &mut Effects, entry: &NodeEntry, instance: Option<InstanceCo
         None => elapsed(last.finished.time, effects.input.now) <= ADMISSION_LASTS,
     });
     if !is_valid && !attempt.running {
-        let context = effects.plugin_context(Some(entry), instance);
+        let context = effects.plugin_context(entry, instance);
         effects.start(subject, basis, Action::Admit { pool: effects.scope.index, context });
     }
     Ok(match objection {
@@ -56,6 +61,17 @@ pub fn ask(effects: &mut Effects, entry: &NodeEntry, instance: Option<InstanceCo
         None if is_valid => Admission::Granted,
         None => Admission::Asked,
     })
+}
+
+/// Waits until the policies admit the pool as a whole.
+pub fn await_for_pool(effects: &mut Effects) -> StepResult {
+    match ask(effects, None, None)? {
+        Admission::Withheld(policy, detail) => {
+            let wait = policy_wait(effects, policy, detail)?;
+            effects.block(wait)
+        }
+        admission => done_if(matches!(admission, Admission::Granted)),
+    }
 }
 
 /// Returns the wait for the policy at that position, or a failure once its `timeout` is up.

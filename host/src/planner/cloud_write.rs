@@ -10,7 +10,7 @@
 
 use super::effects::{Effects, retry_wait};
 use crate::model::{
-    Action, Attempt, CloudWrite, Failure, GroupId, Launch, Moment, Operation,
+    Action, Attempt, CloudWrite, Failure, GroupId, InstanceId, Launch, Moment, Operation,
     PluginErrorKind::{self, Conflict, Failed, NoCapacity, NotFound},
     Progress, Reply, Step, Subject, TaskError, Wait,
 };
@@ -103,11 +103,11 @@ impl<'w> Write<'w> {
         Self { group, request, launch: None }
     }
 
-    pub fn launch(group: &'w GroupId, launch: &Launch) -> Self {
+    pub fn launch(group: &'w GroupId, launch: &Launch, replaces: Vec<InstanceId>) -> Self {
         let Launch { count, zone, is_cancelled, .. } = launch.clone();
         Self {
             group,
-            request: CloudWrite::Launch { count, zone, is_cancelled },
+            request: CloudWrite::Launch { count, zone, replaces, is_cancelled },
             launch: Some(launch.operation.id.to_string()),
         }
     }

@@ -153,7 +153,7 @@ fn prepare(
     nodes: &[ObjectRef],
     is_dry_run: bool,
 ) -> Result<Option<Vec<Wait>>, Failure> {
-    match admission::ask(effects, entry, None)? {
+    match admission::ask(effects, Some(entry), None)? {
         Admission::Granted => {}
         Admission::Asked => return Ok(Some(vec![Wait::LastLook])),
         Admission::Withheld(policy, detail) if is_dry_run => {

@@ -16,6 +16,7 @@ const AVOIDED_TAINT: &str = "noderoll.dev/avoided";
 pub const PODS_FAILED_TAINT: &str = "noderoll.dev/pods-failed";
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const SCALE_DOWN_ANNOTATION: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+const DISRUPTION_ANNOTATION: &str = "karpenter.sh/do-not-disrupt";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
@@ -29,6 +30,8 @@ pub enum Mark {
     ExcludedFromLoadBalancers,
     /// Keeps the cluster autoscaler from removing an empty spare, or a node that is being drained.
     ScaleDownDisabled,
+    /// The same, for a node of Karpenter's.
+    DoNotDisrupt,
     /// noderoll has begun to retire the node. This and the next two stand only in the annotation.
     Retiring,
     /// The `node-ready` hooks have been called for the node.
@@ -38,13 +41,14 @@ pub enum Mark {
 }
 
 impl Mark {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Outdated,
         Self::Avoided,
         Self::PodsFailed,
         Self::Cordon,
         Self::ExcludedFromLoadBalancers,
         Self::ScaleDownDisabled,
+        Self::DoNotDisrupt,
         Self::Retiring,
         Self::ReadyHookDone,
         Self::Updated,
@@ -63,6 +67,7 @@ impl Mark {
             Self::Cordon => "cordon",
             Self::ExcludedFromLoadBalancers => "excluded",
             Self::ScaleDownDisabled => "kept",
+            Self::DoNotDisrupt => "do-not-disrupt",
             Self::Retiring => "retiring",
             Self::ReadyHookDone => "greeted",
             Self::Updated => "updated",
@@ -81,6 +86,7 @@ impl Mark {
             Self::Cordon => node.spec.unschedulable,
             Self::ExcludedFromLoadBalancers => node.metadata.labels.contains_key(EXCLUDE_LABEL),
             Self::ScaleDownDisabled => node.metadata.annotations.contains_key(SCALE_DOWN_ANNOTATION),
+            Self::DoNotDisrupt => node.metadata.annotations.contains_key(DISRUPTION_ANNOTATION),
             _ => self.is_ours(node),
         }
     }
@@ -113,6 +119,7 @@ impl Mark {
             Self::ScaleDownDisabled => {
                 patch.annotations.extend(change(SCALE_DOWN_ANNOTATION, &node.metadata.annotations));
             }
+            Self::DoNotDisrupt => patch.annotations.extend(change(DISRUPTION_ANNOTATION, &node.metadata.annotations)),
             _ => {}
         }
     }

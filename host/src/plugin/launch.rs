@@ -1,6 +1,7 @@
 //! Calls a provider's optional `launcher` interface, and validates its answer.
 
 use itertools::Itertools;
+use serde_json::json;
 use wasmtime::{Store, component::Instance};
 
 use super::{
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::{
     egress::WriteAccess,
-    model::{Launched, Operation, PluginError, PluginErrorKind, Progress},
+    model::{InstanceId, Launched, Operation, PluginError, PluginErrorKind, Progress},
     ports::PluginResult,
 };
 
@@ -20,6 +21,7 @@ pub struct Request<'a> {
     pub group: &'a str,
     pub count: u32,
     pub zone: Option<&'a str>,
+    pub replaces: &'a [InstanceId],
     pub is_cancelled: bool,
 }
 
@@ -54,7 +56,8 @@ async fn dispatch(
     let provider::Pool { name, owner, config, target, revision, settings } = pool.clone();
     let pool = launcher::Pool { name, owner, config, target, revision, settings };
     let (group, zone) = (request.group.to_owned(), request.zone.map(str::to_owned));
-    let wanted = launcher::Request { group, count: request.count, zone, extra: String::new() };
+    let extra = json!({"replaces": request.replaces}).to_string();
+    let wanted = launcher::Request { group, count: request.count, zone, extra };
     match request.is_cancelled {
         false => plugin.noderoll_plugin_launcher().call_launch(store, &pool, &wanted, &op.into()).await,
         true => plugin.noderoll_plugin_launcher().call_cancel(store, &pool, &wanted, &op.into()).await,

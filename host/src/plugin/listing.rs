@@ -142,6 +142,7 @@ fn finding(finding: wit::Finding) -> Finding {
         instance: extra["instance"].as_str().map(Into::into),
         balancer: extra["balancer"].as_str().map(printable),
         duration: extra["durationMs"].as_u64().map(|ms| Duration::from_millis(ms).min(MAX_DURATION)),
+        value: extra["value"].as_str().map(printable),
         even_if_current: extra["evenIfCurrent"] == true,
     }
 }

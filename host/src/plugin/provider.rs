@@ -134,8 +134,9 @@ impl Provider for BoundProvider {
 
     async fn write(&self, group: &GroupId, write: &CloudWrite, operation: &Operation) -> PluginResult<Progress> {
         let pool = self.pool().await?;
-        if let CloudWrite::Launch { count, zone, is_cancelled } = write {
-            let request = launch::Request { group, count: *count, zone: zone.as_deref(), is_cancelled: *is_cancelled };
+        if let CloudWrite::Launch { count, zone, replaces, is_cancelled } = write {
+            let request =
+                launch::Request { group, count: *count, zone: zone.as_deref(), replaces, is_cancelled: *is_cancelled };
             return launch::call(&self.guest, pool, request, operation).await;
         }
         let access = if write.outlasts_the_lease() { WriteAccess::WriteUnfenced } else { WriteAccess::Write };

@@ -22,8 +22,22 @@ macro_rules! builtins {
     };
 }
 
-static BUILTINS: &[(&str, &[u8])] =
-    builtins!("aws", "azure", "cluster-api", "gcp", "health", "nodes", "openstack", "rules", "sim", "webhook");
+static BUILTINS: &[(&str, &[u8])] = builtins!(
+    "aks",
+    "aws",
+    "azure",
+    "cluster-api",
+    "eks",
+    "gcp",
+    "gke",
+    "health",
+    "karpenter",
+    "nodes",
+    "openstack",
+    "rules",
+    "sim",
+    "webhook"
+);
 
 #[derive(Clone, derive_more::Display)]
 pub enum Origin {

@@ -68,7 +68,7 @@ impl NativeProvider {
         let group = self.find(world, name);
         match write {
             CloudWrite::Resize { expected, size } => return world.serve_resize(group?, expected, size, &operation),
-            CloudWrite::Launch { count, zone, is_cancelled } => {
+            CloudWrite::Launch { count, zone, is_cancelled, .. } => {
                 return Ok(world.serve_launch(group?, count, zone.as_deref(), is_cancelled, &operation));
             }
             CloudWrite::Remove { instance, shrink } => world.remove(group?, &instance, shrink)?,

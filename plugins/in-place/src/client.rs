@@ -22,7 +22,8 @@ pub struct Client<'a> {
 #[derive(Deserialize)]
 struct Page<T> {
     metadata: PageMetadata,
-    items: Vec<T>,
+    /// A list of metadata alone has null here if it is empty.
+    items: Option<Vec<T>>,
 }
 
 #[derive(Deserialize)]
@@ -53,22 +54,28 @@ impl<'a> Client<'a> {
 
     /// Lists the objects that a label selector matches. An empty selector matches all.
     pub fn list<T: DeserializeOwned>(self, path: &str, selector: &str) -> Result<Vec<T>> {
-        self.list_by(path, ("labelSelector", selector))
+        self.list_by(http::get(self.endpoint, path), ("labelSelector", selector))
+    }
+
+    /// Like [`Self::list`], but the server sends nothing of each object except its `metadata`.
+    pub fn list_metadata<T: DeserializeOwned>(self, path: &str, selector: &str) -> Result<Vec<T>> {
+        let only_metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+        self.list_by(http::get(self.endpoint, path).header("accept", only_metadata), ("labelSelector", selector))
     }
 
     /// Lists the objects that a field selector matches.
     pub(crate) fn list_by_field<T: DeserializeOwned>(self, path: &str, selector: &str) -> Result<Vec<T>> {
-        self.list_by(path, ("fieldSelector", selector))
+        self.list_by(http::get(self.endpoint, path), ("fieldSelector", selector))
     }
 
-    fn list_by<T: DeserializeOwned>(self, path: &str, selector: (&str, &str)) -> Result<Vec<T>> {
+    fn list_by<T: DeserializeOwned>(self, first: Request, selector: (&str, &str)) -> Result<Vec<T>> {
         let (mut items, mut next) = (Vec::new(), String::new());
         loop {
             let parameters = [selector, ("continue", &next)];
             let given = parameters.into_iter().filter(|(_, value)| !value.is_empty());
-            let request = http::get(self.endpoint, path).query("limit", PAGE_SIZE);
+            let request = first.clone().query("limit", PAGE_SIZE);
             let page: Page<T> = send(&given.fold(request, |it, (name, value)| it.query(name, value)))?.json()?;
-            items.extend(page.items);
+            items.extend(page.items.unwrap_or_default());
             next = page.metadata.next;
             if next.is_empty() {
                 return Ok(items);

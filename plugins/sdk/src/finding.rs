@@ -26,6 +26,8 @@ pub struct Finding {
     pub balancer: Option<String>,
     /// The length of time that the finding states, if any.
     pub duration: Option<Duration>,
+    /// What the finding states, such as a version or the key of a label.
+    pub value: Option<String>,
     /// Whether the finding applies even if no node is outdated.
     pub even_if_current: bool,
 }
@@ -43,6 +45,7 @@ impl Finding {
             instance: None,
             balancer: None,
             duration: None,
+            value: None,
             even_if_current: false,
         }
     }
@@ -137,6 +140,33 @@ impl Finding {
     /// Reports that an update in place gives the machine a new system disk, while its Node is kept.
     pub fn wipes_disks() -> Self {
         Self::warning("wipes-disks", "")
+    }
+
+    /// Reports that the group, which has no instances, stands for a control plane that the cloud runs, at this version.
+    /// [`Provider::update_group`](crate::Provider::update_group) upgrades it.
+    pub fn hosted_control_plane(version: &str) -> Self {
+        Self { value: Some(version.to_owned()), ..Self::warning("hosted-control-plane", "") }
+    }
+
+    /// States a host name or IP address of a hosted control plane's API server. The host compares it with the kubeconfig's.
+    pub fn api_server(host: &str) -> Self {
+        Self { value: Some(host.to_owned()), ..Self::warning("api-server", "") }
+    }
+
+    /// States the Kubernetes version that the target brings, so that the host can check the skew beforehand.
+    pub fn target_version(version: &str) -> Self {
+        Self { value: Some(version.to_owned()), ..Self::warning("target-version", "") }
+    }
+
+    /// Names a label that the group's Nodes have its name in. The host blocks a swap that pods would not follow.
+    pub fn pool_label(key: &str) -> Self {
+        Self { value: Some(key.to_owned()), ..Self::warning("pool-label", "") }
+    }
+
+    /// Reports that the group's machines differ in size or kind, so that a launch needs
+    /// [`replaces`](crate::provider::Launch::replaces).
+    pub fn mixed_machines() -> Self {
+        Self::warning("mixed-machines", "")
     }
 
     /// Makes the finding apply even if no node is outdated. Use it for a reason why "up to date" may be wrong.

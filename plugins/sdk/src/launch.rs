@@ -14,12 +14,15 @@ pub struct Launch {
     pub count: u32,
     /// The zone to launch them in. If there is none, or the group no longer launches there, the provider picks one.
     pub zone: Option<String>,
+    /// For a group with [`Finding::mixed_machines`](crate::provider::Finding::mixed_machines): its outdated instances in
+    /// that zone, in the order in which they will go. Some may have a spare already, and the list may change between calls.
+    pub replaces: Vec<String>,
 }
 
 impl Launch {
     /// Creates a request, as the host would.
     pub fn new(group: &str, count: u32, zone: Option<&str>) -> Self {
-        Self { group: group.to_owned(), count, zone: zone.map(str::to_owned) }
+        Self { group: group.to_owned(), count, zone: zone.map(str::to_owned), replaces: Vec::new() }
     }
 }
 

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
@@ -65,8 +65,8 @@ pub struct Operation {
     pub is_uncertain: bool,
 }
 
-/// A note that the host keeps for a plugin between calls.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// A note that the host keeps for a plugin between calls. An operation with several steps may keep a step's in its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Memo(pub(crate) Option<String>);
 
 impl Memo {

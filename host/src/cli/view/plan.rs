@@ -7,7 +7,7 @@ use super::{
     widgets::{count, table},
 };
 use crate::{
-    model::{Access, Concern, Plan, PoolPlan, Severity},
+    model::{Access, Concern, Plan, PoolPlan, Severity, Unpooled, some},
     spec::Strategy,
 };
 
@@ -19,7 +19,8 @@ pub fn plan(plan: &Plan, wanted: fn(&&Access) -> bool) -> String {
         return rollback(plan);
     }
     let plugins = access(plan.plugins.iter().filter(wanted));
-    [heading(plan)].into_iter().chain(plugins).chain(plan.pools.iter().map(pool)).chain(concerns(plan)).join("\n\n")
+    let pools = plan.pools.iter().map(pool).chain(unpooled(plan));
+    [heading(plan)].into_iter().chain(plugins).chain(pools).chain(concerns(plan)).join("\n\n")
 }
 
 /// Renders a rollback's plan. It leaves out the pools that do not roll back, because the run does not roll them.
@@ -39,6 +40,10 @@ fn pool(pool: &PoolPlan) -> String {
     let summary = match status.outdated {
         outdated if pool.rolls_back => {
             format!("rolling back {outdated} of {nodes} (maxSurge {max_surge}, maxUnavailable {max_unavailable})")
+        }
+        _ if pool.hosted => {
+            let version = status.version.as_ref().map(|version| format!(" at {version}")).unwrap_or_default();
+            format!("{}a hosted control plane{version}", if pool.has_work() { "" } else { "up to date, " })
         }
         0 if pool.unfinished => "nothing is outdated, but an earlier run has left something to finish".to_owned(),
         0 if pool.has_unrecovered => "nothing is outdated, but an earlier run has left workloads down".to_owned(),
@@ -76,6 +81,17 @@ fn pool(pool: &PoolPlan) -> String {
 pub fn left_out(pool: &PoolPlan) -> Option<String> {
     let nodes = &pool.status.left_out;
     (!nodes.is_empty()).then(|| sanitize(&format!("  left out by noderoll.dev/skip: {}", nodes.join(", "))))
+}
+
+/// Says how many of the cluster's nodes the file leaves alone.
+pub fn unpooled(plan: &Plan) -> Option<String> {
+    let groups = plan.unpooled.as_ref().filter(|groups| !groups.is_empty())?;
+    let total = groups.iter().map(|group| group.nodes.len() as u32).sum();
+    let rows = groups.iter().take(MAX_ROWS).map(|Unpooled { manager, nodes }| {
+        [manager.clone().unwrap_or("unknown".to_owned()), nodes.len().to_string(), some(nodes)]
+    });
+    let table = table(["MANAGED BY", "COUNT", "NODES"], rows);
+    Some(format!("In no pool, and so not checked: {}\n{table}", count(total, "node")))
 }
 
 fn concerns(plan: &Plan) -> Option<String> {

@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
 use super::{
-    plan::{heading, left_out},
+    plan::{heading, left_out, unpooled},
     sanitize,
     summary::humanize,
     widgets::table,
@@ -35,7 +35,7 @@ pub fn status(plan: &Plan, runner: Option<(String, Timestamp)>) -> String {
                 .chain(details(pool)),
         )
     };
-    parts.into_iter().chain(plan.pools.iter().map(about)).join("\n\n")
+    parts.into_iter().chain(plan.pools.iter().map(about)).chain(unpooled(plan)).join("\n\n")
 }
 
 /// Renders what `abort` would undo.

@@ -84,7 +84,7 @@ impl Harness<'_> {
     fn growth(&mut self, group: &Group, count: u32) -> CloudWrite {
         self.launches.clear();
         match self.can_launch {
-            true => CloudWrite::Launch { count, zone: None, is_cancelled: false },
+            true => CloudWrite::Launch { count, zone: None, replaces: Vec::new(), is_cancelled: false },
             false => CloudWrite::Resize { expected: group.size, size: group.size + count },
         }
     }

@@ -27,8 +27,11 @@ impl Harness<'_> {
     pub async fn check_launch(&mut self, group: &mut Group) -> Checked<Result<InstanceId, String>> {
         let zones = group.instances.iter().filter_map(|it| it.zone.clone()).counts();
         let zone = zones.into_iter().max_by_key(|(zone, count)| (*count, zone.clone())).map(|(zone, _)| zone);
-        self.write_with_faults(&group.id, &CloudWrite::Launch { count: 1, zone: zone.clone(), is_cancelled: false })
-            .await?;
+        self.write_with_faults(
+            &group.id,
+            &CloudWrite::Launch { count: 1, zone: zone.clone(), replaces: Vec::new(), is_cancelled: false },
+        )
+        .await?;
         let answers = std::mem::take(&mut self.launches);
         if !answers.iter().map(|it| &it.instances).all_equal() {
             return Err("repeated once it was done, it named other instances".to_owned());

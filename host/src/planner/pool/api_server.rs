@@ -30,12 +30,13 @@ pub fn ask_readiness(effects: &mut Effects) -> Wait {
 
 /// Holds a control-plane node back until `/readyz` passes, unless that node is broken and may be the cause.
 pub fn await_ready_to_lose(view: PoolView, effects: &mut Effects, member: &Member) -> StepResult {
+    if view.is_control_plane() && member.is_ready() { await_ready(view, effects) } else { Ok(()) }
+}
+
+fn await_ready(view: PoolView, effects: &mut Effects) -> StepResult {
     let last = view.attempt(Subject::Cluster, Verb::ReadReadiness).last.as_ref();
     let is_recent = last.is_some_and(|last| elapsed(last.finished.time, view.input.now) <= READINESS_LASTS);
-    if !view.is_control_plane()
-        || !member.is_ready()
-        || (is_recent && health::is_api_server_ready(view, Moment::default()))
-    {
+    if is_recent && health::is_api_server_ready(view, Moment::default()) {
         return Ok(());
     }
     let wait = ask_readiness(effects);
@@ -47,16 +48,19 @@ pub fn await_before_workers(view: PoolView, gate: &mut ServerGate, effects: &mut
     if view.is_control_plane() { Ok(()) } else { await_version(view, gate, effects) }
 }
 
-/// Waits until the API server is as new as the control plane's kubelets and the pool's `version`.
+/// Waits until the API server is as new as the control plane's kubelets and the pool's version. A hosted one must
+/// also be ready, since no node's validation has shown that.
 pub fn await_version(view: PoolView, gate: &mut ServerGate, effects: &mut Effects) -> StepResult {
     let is_rolling_forward = view.mode() == Mode::Roll && !view.is_rolling_back && view.order.wait.is_none();
     let is_at_rest = view.record.retiring.is_empty() && view.record.has_owners_sizes();
     let brings_kubelets = view.count_outdated() + view.record.rolled > 0 && !view.spec.absent;
-    if !(is_rolling_forward && is_at_rest && brings_kubelets) {
+    if !(is_rolling_forward && is_at_rest && (brings_kubelets || view.is_hosted())) {
         return Ok(());
     }
-    let wait = gate.wait(effects, view.spec.version.as_ref(), REPORTS_WITHIN.min(view.spec.ready_timeout))?;
-    effects.block_if(wait)
+    let limit = if view.is_hosted() { view.spec.ready_timeout } else { REPORTS_WITHIN.min(view.spec.ready_timeout) };
+    let wait = gate.wait(effects, view.wanted_version().as_ref(), limit)?;
+    effects.block_if(wait)?;
+    if view.is_hosted() { await_ready(view, effects) } else { Ok(()) }
 }
 
 /// Checks that a node's kubelet is the pool's `version`, and is not newer than the API server.

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     model::{CloudWrite, EventKind, Failure, Group, GroupId, Operation, Step, Subject, Superseded, Verb, Wait},
     planner::{
+        admission,
         cloud_write::{Write, WriteState},
         effects::{Effects, NotDone, StepResult, done_if, is_done},
         view::{Counts, Mode, PoolView, bounds, changes, stamps},
@@ -108,7 +109,8 @@ pub fn prepare(pool: &mut PoolMut, updates: &mut GroupUpdates, effects: &mut Eff
     let needs_any = view.mode() == Mode::Roll
         && (changes::lacks_new_group(view)
             || recorded.iter().any(|group| changes::wanted_update(view, group).is_some()));
-    let may_start = needs_any && is_done(await_permission(pool, effects))?;
+    let is_upgrading = view.is_hosted() && view.record.groups.values().any(|group| group.update.is_some());
+    let may_start = needs_any && !is_upgrading && is_done(await_permission(pool, effects))?;
     let mut is_prepared = is_done(create_new_group(pool, effects, may_start))? && !needs_any;
     for group in recorded {
         is_prepared &= is_done(updates.update(pool, effects, group, may_start))?;
@@ -121,7 +123,9 @@ pub fn prepare(pool: &mut PoolMut, updates: &mut GroupUpdates, effects: &mut Eff
 fn await_permission(pool: &mut PoolMut, effects: &mut Effects) -> StepResult {
     if !pool.is_rolling_back {
         effects.block_if(pool.order.wait.clone())?;
-        if pool.view().has_policies() && !pool.run.was_admitted && pool.record.is_untouched() {
+        if pool.is_hosted() {
+            admission::await_for_pool(effects)?;
+        } else if pool.view().has_policies() && !pool.run.was_admitted && pool.record.is_untouched() {
             let queue = queue::sorted(pool.view(), &Counts::of(pool.view()), effects)?;
             done_if(queue.is_empty() || queue::admit(pool, effects, &queue)?.is_some())?;
         }

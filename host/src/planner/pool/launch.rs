@@ -9,16 +9,19 @@ use super::{
 };
 use crate::{
     model::{
-        Failure, Group, Launch, Launched, Notice, PluginError, PluginErrorKind, Progress, Reply, ResizeMethod,
-        ResizeOutcome, Step, Wait,
+        Failure, Finding, Group, InstanceId, Launch, Launched, Notice, PluginError, PluginErrorKind, Progress, Reply,
+        ResizeMethod, ResizeOutcome, Step, Wait,
     },
     planner::{
         cloud_write::{Write, WriteState},
         effects::Effects,
         time::Timer,
-        view::{Mode, PoolView, launch_zones::ZoneCounts},
+        view::{Member, Mode, PoolView, eligibility, launch_zones::ZoneCounts},
     },
 };
+
+/// How many of the instances that are next to go a launch names.
+const MAX_NAMED: usize = 256;
 
 pub fn plan(effects: &mut Effects, zones: ZoneCounts) -> ResizeMethod {
     let launch = |(zone, count)| Launch {
@@ -64,7 +67,7 @@ pub fn follow(
 }
 
 fn advance(pool: &mut PoolMut, effects: &mut Effects, group: &Group, launch: &mut Launch) -> Result<(), Failure> {
-    let write = Write::launch(&group.id, launch);
+    let write = Write::launch(&group.id, launch, Vec::new());
     let (state, attempt) = (write.state(effects, &mut launch.operation), write.attempt(effects));
     if let Some(Reply::Progress(Progress::Launched(Launched { instances, shortfall }))) = attempt.reply() {
         (launch.done_at, launch.instances) = (Some(pool.input.now), instances.clone());
@@ -84,11 +87,30 @@ fn advance(pool: &mut PoolMut, effects: &mut Effects, group: &Group, launch: &mu
         // The cancellation must not overtake a call that is on its way.
         launch.is_cancelled = state != WriteState::Running && (overdue.is_some() || is_unwanted(pool.view(), group));
     }
-    let write = Write::launch(&group.id, launch);
+    let write = Write::launch(&group.id, launch, next_to_go(pool.view(), group, launch));
     let wait = write.wait(effects)?;
     effects.wait(wait);
     write.send(effects, &launch.operation);
     Ok(())
+}
+
+/// The outdated instances in the launch's zone, in the order in which they will go, for a group whose machines differ.
+fn next_to_go(view: PoolView, group: &Group, launch: &Launch) -> Vec<InstanceId> {
+    if group.finding(Finding::MIXED_MACHINES).is_none() {
+        return Vec::new();
+    }
+    let is_there = |it: &&Member| it.group.id == group.id && (launch.zone.is_none() || it.instance.zone == launch.zone);
+    let going = view.observed.outdated().filter(is_there).filter(|it| eligibility::blocked(view, it).is_none());
+    let order = |it: &&Member| {
+        (
+            !view.is_retiring(it),
+            view.is_own_node(it),
+            eligibility::rank(view, it),
+            it.is_serving(),
+            it.name().to_owned(),
+        )
+    };
+    going.sorted_by_cached_key(order).take(MAX_NAMED).map(|member| member.id().clone()).collect()
 }
 
 fn handle_shortfall(pool: &mut PoolMut, effects: &mut Effects, group: &Group, shortfall: Option<&PluginError>) {

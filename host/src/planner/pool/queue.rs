@@ -77,7 +77,7 @@ pub fn first_admitted<'m, 'a>(
     {
         match member
             .entry
-            .map_or(Ok(Admission::Granted), |entry| admission::ask(effects, entry, Some(member.context())))?
+            .map_or(Ok(Admission::Granted), |entry| admission::ask(effects, Some(entry), Some(member.context())))?
         {
             Admission::Granted => return Ok(Some(member)),
             Admission::Asked => break,

@@ -3,7 +3,7 @@
 use std::task::Poll;
 
 use super::{
-    control_plane, groups,
+    control_plane, groups, hosted,
     reads::{self, Answer},
     report::Report,
     versions,
@@ -55,6 +55,7 @@ pub fn check(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answ
     check_balancers(view, report);
     groups::check_with_work(view, report);
     versions::check_skew(view, report, version);
+    hosted::check(view, report, version);
     control_plane::check(view, report, &counts, readyz_failure.as_deref());
     check_window(view, report, &counts);
     note_bounds(view, report, &counts);

@@ -20,7 +20,7 @@ pub fn check(view: PoolView, report: &mut Report, counts: &Counts, readyz_failur
     check_etcd(view, report);
     let control_plane = || report.pools.iter().filter(|pool| pool.spec.role == Role::ControlPlane);
     let is_open = |pool: &&ObservedPool| {
-        view.rollout.pools.contains_key(&pool.name) || (!view.is_control_plane() && pool.has_outdated())
+        view.rollout.pools.contains_key(&pool.name) || (!view.is_control_plane() && pool.awaits_upgrade())
     };
     let staying = control_plane().filter(|pool| pool.name != view.name && !pool.is_to_be_emptied());
     let others = staying.flat_map(|pool| pool.all_members());

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
+use super::pool_label;
 use crate::{
     model::{ClusterView, HOSTNAME_LABEL, Node, is_topology_label},
     planner::view::{Member, ObservedPool, labels},
@@ -24,7 +25,11 @@ fn nodes_to_be(pool: &ObservedPool) -> impl Iterator<Item = Node> {
     let is_replaced = pool.strategy.replaces_machines();
     let staying = pool.members().filter(move |member| !is_replaced || member.outdated.is_none());
     let by_group = pool.all_members().filter(|_| is_replaced).chunk_by(|member| &member.group.id);
-    let new = by_group.into_iter().flat_map(|(_, members)| new_nodes(&members.collect_vec())).collect_vec();
+    let of_group = |members: Vec<&Member>| {
+        let keys = members.first().map(|member| pool_label::keys(pool, member.group)).unwrap_or_default();
+        new_nodes(&members).into_iter().map(|node| pool_label::renamed(node, &keys)).collect_vec()
+    };
+    let new = by_group.into_iter().flat_map(|(_, members)| of_group(members.collect())).collect_vec();
     staying.filter_map(|member| Some(Node::clone(&member.entry?.node))).chain(new)
 }
 

@@ -6,15 +6,18 @@ mod control_plane;
 mod fit;
 mod future_nodes;
 mod groups;
+mod hosted;
 mod in_progress;
 mod input_errors;
 mod permissions;
 mod pod_concerns;
 mod pods;
+mod pool_label;
 mod pool_plan;
 mod reads;
 mod report;
 mod rollback;
+mod unpooled;
 mod versions;
 mod window;
 
@@ -67,12 +70,15 @@ pub fn preflight(input: PlanInput, stored: &Record, request: &PreflightRequest, 
     let Some(plans) = plans.collect() else { return Poll::Pending };
     concerns.extend(pause_concern(input));
     concerns.extend(rollback::nothing_saved(input, stored, &pools));
+    let listings = &input.observed.listings;
+    let are_all_listed = listings.len() == input.rollout.spec.pools.len();
     Poll::Ready(Ok(Plan {
         time: input.now,
         rollout: input.rollout.metadata.name.clone(),
         cluster: request.cluster.clone(),
         pause: input.observed.requests.pause.clone(),
         pools: plans,
+        unpooled: are_all_listed.then(|| unpooled::find(input.cluster(), listings.values())),
         plugins: Vec::new(),
         concerns: concerns.into_iter().sorted().dedup().collect(),
     }))

@@ -5,7 +5,7 @@ use std::{task::Poll, time::Duration};
 use humantime::format_duration;
 use itertools::Itertools;
 
-use super::{future_nodes, pod_concerns::PodConcerns, report::Report};
+use super::{future_nodes, pod_concerns::PodConcerns, pool_label, report::Report};
 use crate::{
     model::{Concern, Node, Pod, Severity, Shape, Taint, Treatment, Workload},
     planner::{
@@ -39,10 +39,13 @@ pub fn check(view: PoolView, effects: &mut Effects, report: &mut Report) -> Poll
             report.add(Concern::warning("policy-failed", message));
         }
         check_local_volumes(view, &entry.node, member.is_outdated(), concerns);
+        let name_keys = pool_label::keys(view.observed, member.group);
+        pool_label::check_daemon_sets(view.cluster(), member.group, &entry.node, &name_keys, concerns);
         for (pod, action) in drain::pod_actions(&node_drain, effects, &rulings) {
             check_action(view, effects, pod, &action, concerns);
-            if action == PodAction::Evict {
-                check_placement(pod, &entry.node, &future, concerns);
+            if action == PodAction::Evict && has_nowhere_to_go(pod, &entry.node, &future) {
+                let is_by_name = pool_label::selects(pod, &entry.node, &name_keys);
+                concerns.add(pod, if is_by_name { pool_label::concern(member.group) } else { nowhere_to_go() });
             }
         }
     }
@@ -237,12 +240,13 @@ fn check_budgets(view: PoolView, pod: &Pod, concerns: &mut PodConcerns) {
     concerns.add(pod, concern);
 }
 
-fn check_placement(pod: &Pod, node: &Node, future: &[Node], concerns: &mut PodConcerns) {
-    let placement = &pod.spec.placement;
-    if placement.fits(node) && !future.iter().any(|other| placement.fits(other)) {
-        let concern = Concern::warning("nowhere-to-go", "the selectors and tolerations fit no node that will be left");
-        concerns.add(pod, concern.remedy("give nodes the labels and taints that suit it, or change the pod"));
-    }
+fn has_nowhere_to_go(pod: &Pod, node: &Node, future: &[Node]) -> bool {
+    pod.spec.placement.fits(node) && !future.iter().any(|other| pod.spec.placement.fits(other))
+}
+
+fn nowhere_to_go() -> Concern {
+    Concern::warning("nowhere-to-go", "the selectors and tolerations fit no node that will be left")
+        .remedy("give nodes the labels and taints that suit it, or change the pod")
 }
 
 /// A blocker, unless `onTimeout` says what to do about it.

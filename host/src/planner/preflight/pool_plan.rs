@@ -65,6 +65,7 @@ pub fn of(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answer<
 
     let window = Counts::of(view).window;
     Poll::Ready(Ok(PoolPlan {
+        hosted: view.is_hosted(),
         max_surge: window.surge,
         max_unavailable: window.unavailable,
         canary: steps::canaries(view, view.size().into()) as u32,

@@ -37,14 +37,14 @@ pub fn check_skew(view: PoolView, report: &mut Report, server: &str) {
 
 fn worker_skew(view: PoolView, report: &Report, server: Version) -> Option<(String, &'static str)> {
     let is_rolling =
-        |pool: &&ObservedPool| pool.spec.role == Role::ControlPlane && !pool.spec.absent && pool.has_outdated();
+        |pool: &&ObservedPool| pool.spec.role == Role::ControlPlane && !pool.spec.absent && pool.awaits_upgrade();
     // Where the control plane goes to a version that the file does not name, the canary will tell.
-    let coming = report.pools.iter().filter(is_rolling).map(|pool| pool.spec.version.clone()).min();
+    let coming = report.pools.iter().filter(is_rolling).map(ObservedPool::wanted_version).min();
     let server = coming.unwrap_or(Some(server))?;
     // Without a `version`, a current node tells which kubelet the template brings.
     let current =
         view.members().filter(|member| member.instance.outdated.is_none() && !view.is_old_group(member.group));
-    let kubelet = view.spec.version.clone().or_else(|| current.filter_map(|it| it.entry?.node.kubelet()).max())?;
+    let kubelet = view.wanted_version().or_else(|| current.filter_map(|it| it.entry?.node.kubelet()).max())?;
     match kubelet.minors_above(&server) {
         1.. => Some((
             format!("its new kubelet, {kubelet}, is newer than the API server, {server}"),
@@ -61,7 +61,7 @@ fn worker_skew(view: PoolView, report: &Report, server: Version) -> Option<(Stri
 }
 
 fn control_plane_skew(view: PoolView, server: &Version) -> Option<(String, &'static str)> {
-    let wanted = view.spec.version.as_ref()?;
+    let wanted = &view.wanted_version()?;
     let nodes = view.cluster().nodes().map(|entry| &entry.node);
     let oldest = nodes.filter_map(|node| Some((node.kubelet()?, node.name()))).min();
     match wanted.minors_above(server) {

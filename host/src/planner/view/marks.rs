@@ -53,13 +53,15 @@ impl<'a, 's> WantedMarks<'a, 's> {
             let is_retiring = member.is_alive().then(|| self.is_to_be_cordoned(member))?;
             let has_run_hooks =
                 member.has_mark(Mark::ReadyHookDone) || hook_points::are_done(view, HookPoint::NodeReady, member.id());
+            let is_kept = is_retiring || self.is_kept_from_autoscaler(member);
             marks.extend([
                 (Mark::Outdated, self.is_to_be_tainted(member, is_retiring)),
                 (Mark::Avoided, is_avoided(view, member) && !member.is_skipped),
                 (Mark::Cordon, is_retiring),
                 (Mark::ExcludedFromLoadBalancers, is_retiring),
                 (Mark::Retiring, is_retiring),
-                (Mark::ScaleDownDisabled, is_retiring || self.is_kept_from_autoscaler(member)),
+                (Mark::ScaleDownDisabled, is_kept),
+                (Mark::DoNotDisrupt, is_kept && member.node().is_some_and(Node::is_karpenters)),
                 (Mark::ReadyHookDone, has_run_hooks),
             ]);
         }

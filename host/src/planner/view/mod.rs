@@ -14,6 +14,7 @@ pub mod eligibility;
 pub mod forced;
 pub mod health;
 pub mod hook_points;
+mod hosted;
 pub mod idle;
 pub mod labels;
 pub mod launch_zones;

@@ -155,7 +155,7 @@ impl<'p> Peers<'p> {
         match self.ending(pool) {
             Some(ending) => !ending.has_succeeded(),
             None if pool.in_scope => false,
-            None => self.has_record(pool) || (!self.own.is_control_plane() && pool.has_outdated()),
+            None => self.has_record(pool) || (!self.own.is_control_plane() && pool.awaits_upgrade()),
         }
     }
 

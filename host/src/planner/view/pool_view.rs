@@ -138,7 +138,8 @@ impl<'a, 's> PoolView<'a, 's> {
 
     pub fn api_timeout(self) -> Duration {
         // A write may have to be seen not to have happened, and then be sent and seen again.
-        self.spec.ready_timeout.max(SHORTEST_API_TIMEOUT).max((self.lag() + self.poll_interval() * 2) * 3)
+        let usual = self.spec.ready_timeout.max(SHORTEST_API_TIMEOUT).max((self.lag() + self.poll_interval() * 2) * 3);
+        if self.is_hosted() { usual.max(self.spec.update_timeout) } else { usual }
     }
 
     /// The least time between two listings, or two polls of one operation.

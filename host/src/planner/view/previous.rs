@@ -38,7 +38,8 @@ pub fn revisions(view: PoolView) -> BTreeSet<String> {
 pub fn query(view: PoolView, should_save: bool) -> Option<PreviousTargetQuery> {
     let known = saved(view);
     // The odd node that a finished rollout has left behind is no reason to take the whole pool back.
-    if view.spec.absent || view.is_rolling_back || known.is_some_and(|it| it.phase == RollbackPhase::Completed) {
+    let has_no_way_back = view.spec.absent || view.is_hosted();
+    if has_no_way_back || view.is_rolling_back || known.is_some_and(|it| it.phase == RollbackPhase::Completed) {
         return None;
     }
     let usable = known.filter(|state| state.obstacle.is_none());

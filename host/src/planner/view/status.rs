@@ -28,7 +28,12 @@ pub fn of(view: PoolView, effects: &Effects) -> PoolStatus {
         role: view.spec.role,
         strategy: view.spec.strategy,
         phase: phase(view),
-        version: view.members().filter_map(|member| member.entry?.kubelet.as_ref()).min().cloned(),
+        version: view
+            .members()
+            .filter_map(|member| member.entry?.kubelet.as_ref())
+            .min()
+            .cloned()
+            .or(view.hosted_version()),
         conditions: Vec::new(),
         size: view.size(),
         available: counts.available.try_into().unwrap_or_default(),

@@ -21,7 +21,7 @@ async fn an_unknown_plugin_gets_a_guess_and_the_list() {
     pool["validators"] = json!([{"plugin": "helth"}]);
     let error = refusal(json!({"pools": [pool], "validators": [{"plugin": "health"}]}), b"").await;
     assert_eq!(error.field, "spec.pools[0].validators[0].plugin");
-    assert!(error.hint.unwrap().starts_with("did you mean `health`? If not, the built-in plugins are aws, azure"));
+    assert!(error.hint.unwrap().starts_with("did you mean `health`? If not, the built-in plugins are aks, aws"));
 }
 
 #[tokio::test]

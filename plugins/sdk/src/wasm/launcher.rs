@@ -1,5 +1,7 @@
 //! The exports with which a provider launches by count.
 
+use serde_json::{Map, Value};
+
 use super::bindings::provider::exports::noderoll::plugin::launcher as wit;
 use super::bindings::types::{Operation, Pending};
 use super::provider::call;
@@ -18,8 +20,10 @@ impl<P: Package<Plugin: Provider>> wit::Guest for Component<P> {
 }
 
 impl From<wit::Request> for Launch {
-    fn from(wit::Request { group, count, zone, .. }: wit::Request) -> Self {
-        Self { group, count, zone }
+    fn from(wit::Request { group, count, zone, extra }: wit::Request) -> Self {
+        let mut extra: Map<String, Value> = serde_json::from_str(&extra).unwrap_or_default();
+        let replaces = extra.remove("replaces").and_then(|ids| serde_json::from_value(ids).ok());
+        Self { group, count, zone, replaces: replaces.unwrap_or_default() }
     }
 }
 

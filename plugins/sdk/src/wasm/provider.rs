@@ -164,6 +164,7 @@ impl From<Finding> for wit::Finding {
             "instance": finding.instance,
             "balancer": finding.balancer,
             "durationMs": finding.duration.map(millis),
+            "value": finding.value,
             "evenIfCurrent": finding.even_if_current,
         });
         Self { code, blocking, message, remedy, at_ms, stray, extra: extra.to_string() }
