@@ -37,6 +37,8 @@ class ApiProxy:
         # The seconds that are added to each request, and to each write of a ConfigMap.
         self.delay = 0.0
         self.config_map_write_delay = 0.0
+        # What the server reports as its version, in place of its own.
+        self.version: str | None = None
         # These bearer tokens get a 401.
         self.revoked: set[str] = set()
         # When the first 429 of `throttle` was sent.
@@ -88,6 +90,9 @@ class ApiProxy:
         is_config_map_write = request.method != "GET" and "/configmaps" in url.path
         if self._stopped.wait(self.delay + self.config_map_write_delay * is_config_map_write):
             return None
+        if self.version and url.path == "/version":
+            minor = dict.fromkeys(("minor", "emulationMinor"), self.version.split(".")[1])
+            return 200, self._cluster.kube.get("/version") | minor | {"gitVersion": self.version}
         return self._refuse(request, arrival) or self._forward(request, arrival)
 
     def _refuse(self, request: Request, arrival: Arrival) -> Reply:

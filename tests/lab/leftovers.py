@@ -11,6 +11,7 @@ TEMPORARY_KEYS = (
     "noderoll.dev/",
     "node.kubernetes.io/exclude-from-external-load-balancers",
     "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "karpenter.sh/do-not-disrupt",
 )
 # These keys record what a rollout file has applied to a node, and are meant to stay.
 PERMANENT_KEYS = ("labels.noderoll.dev/", "taints.noderoll.dev/", "revision.noderoll.dev/")

@@ -26,10 +26,10 @@ class Account:
         self.autoscaling = self.client("autoscaling", key)
         self.ec2 = self.client("ec2", key)
 
-    def client(self, service: str, key: Key) -> Any:
+    def client(self, service: str, key: Key, url: str | None = None) -> Any:
         return self._session.client(
             service,
-            endpoint_url=self._server.url,
+            endpoint_url=url or self._server.url,
             aws_access_key_id=key.id,
             aws_secret_access_key=key.secret,
             aws_session_token=key.token,

@@ -1,4 +1,4 @@
-"""The IAM policy in docs/plugins/aws.md."""
+"""The IAM policies in docs/plugins/aws.md and eks.md."""
 
 import json
 import re
@@ -28,6 +28,13 @@ class Policy(Fault):
         manual = (REPOSITORY / "docs/plugins/aws.md").read_text()
         base, others = map(json.loads, re.findall(r"```json\n(.*?)```", manual, re.DOTALL))
         chosen = base["Statement"] + [it for it in others if it["Sid"] in statements]
+        return Policy(set(re.findall(r"\w+:\w+", str([it["Action"] for it in chosen]))))
+
+    @staticmethod
+    def documented_for_eks(*statements: str) -> "Policy":
+        manual = (REPOSITORY / "docs/plugins/eks.md").read_text()
+        [policy] = map(json.loads, re.findall(r"```json\n(.*?)```", manual, re.DOTALL))
+        chosen = [it for it in policy["Statement"] if it["Sid"].startswith(statements)]
         return Policy(set(re.findall(r"\w+:\w+", str([it["Action"] for it in chosen]))))
 
     @staticmethod

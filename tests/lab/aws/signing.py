@@ -46,17 +46,21 @@ class Keys:
         self._by_id[key.id] = key
         return key
 
-    def verify(self, service: str, url: str, headers: Message, body: bytes) -> Key:
-        """Verifies the signature of a POST to `service`, and returns the key that signed it."""
+    def verify(
+        self, service: str, url: str, headers: Message, body: bytes, method: str = "POST"
+    ) -> Key:
+        """Verifies the signature of a request to `service`, and returns the key that signed it."""
         authorization = AUTHORIZATION.fullmatch(headers.get("Authorization", ""))
         if not authorization:
             raise AwsError(403, "MissingAuthenticationToken", "Request is not signed.")
         key = self._by_id.get(authorization["key"])
         if not key or key.token != headers.get("X-Amz-Security-Token"):
             raise AwsError(403, "InvalidClientTokenId", "The security token is invalid.")
-        if authorization["signature"] != _signature(
-            key, service, authorization, url, headers, body
-        ):
+        # AWS requires the Host header to be signed.
+        signed = {it: headers.get(it, "") for it in {"host", *authorization["headers"].split(";")}}
+        request = AWSRequest(method, url, headers=signed, data=body)
+        request.context["timestamp"] = headers.get("X-Amz-Date", "")
+        if authorization["signature"] != _signature(key, service, authorization["region"], request):
             raise AwsError(403, "SignatureDoesNotMatch", "The request signature does not match.")
         if key.expires and key.expires < time.time():
             raise AwsError(403, "ExpiredToken", "The security token is expired.")
@@ -71,14 +75,7 @@ class _Signer(SigV4Auth):
         return hashlib.sha256(request.data).hexdigest()
 
 
-def _signature(
-    key: Key, service: str, authorization: re.Match[str], url: str, headers: Message, body: bytes
-) -> str:
-    # AWS requires the Host header to be signed.
-    names = {"host", *authorization["headers"].split(";")}
-    signed = {name: headers.get(name, "") for name in names}
-    request = AWSRequest("POST", url, headers=signed, data=body)
-    request.context["timestamp"] = headers.get("X-Amz-Date", "")
-    signer = _Signer(Credentials(key.id, key.secret, key.token), service, authorization["region"])
+def _signature(key: Key, service: str, region: str, request: Any) -> str:
+    signer = _Signer(Credentials(key.id, key.secret, key.token), service, region)
     text = signer.string_to_sign(request, signer.canonical_request(request))
     return str(signer.signature(text, request))

@@ -10,7 +10,7 @@ from lab.azure.hosts import Hosts
 from lab.azure.images import Images
 from lab.azure.instances import Instances
 from lab.azure.operations import Operations
-from lab.azure.protocol import AzureError, Call, Reply, page
+from lab.azure.protocol import AzureError, Call, Reply, Routes, page
 from lab.azure.roles import Role
 from lab.azure.scale_sets import ScaleSets
 from lab.azure.virtual_machines import VirtualMachines
@@ -30,11 +30,12 @@ API_VERSIONS = {
     COMPUTE: ("2024-11-01", "2026-04-01"),
     NETWORK: ("2024-05-01", "2026-05-01"),
     "Microsoft.Resources": ("2024-03-01",),
+    "Microsoft.ContainerService": ("2026-09-01",),
     "Microsoft.Insights": ("2022-10-01",),
 }
-# Gallery images may be in another resource group, and paths under `locations` are in none.
+# Galleries and AKS clusters may be in another resource group. `locations` is in none.
 OUTSIDE_RESOURCE_GROUP = re.compile(
-    rf"/subscriptions/{SUBSCRIPTION}/.*Microsoft\.\w+/(locations|galleries)/"
+    rf"/subscriptions/{SUBSCRIPTION}/.*Microsoft\.\w+/(locations|galleries|managedClusters)/"
 )
 
 
@@ -53,7 +54,7 @@ class Cloud:
         self.scale_sets = ScaleSets(
             self.vms.scale_sets, self.operations, instances, self.hosts, self.images
         )
-        self._routes = {
+        self.routes: Routes = {
             **self.operations.routes(),
             **self.images.routes(),
             **self.vms.routes(),
@@ -70,7 +71,7 @@ class Cloud:
         if self.role:
             self.role.check(call)
         shape = "/".join("*" if at and at % 2 == 0 else it for at, it in enumerate(call.segments))
-        for route, handler in self._routes.items():
+        for route, handler in self.routes.items():
             if route.lower() == f"{call.method} {shape}".lower():
                 with self.lock:
                     return handler(call, *call.names)

@@ -45,7 +45,7 @@ class Azure:
         token = lab.folder / "azure-token"
         token.write_text(self.server.token)
         auth = {"bearer": {"file": str(token)}}
-        self._endpoints = {"azure": {"url": self.server.url, "auth": auth}}
+        self.endpoints = {"azure": {"url": self.server.url, "auth": auth}}
         self.publish(OLD_IMAGE, Image(boot=0))
 
     def close(self) -> None:
@@ -110,7 +110,7 @@ class Azure:
     def rollout(self, *pools: Json) -> Path:
         interval = f"{1000 * POLL_INTERVAL / self.cloud.buckets.speed:.0f}ms"
         pools = tuple({"pollInterval": interval, **pool} for pool in pools)
-        return self._lab.rollout(*pools, endpoints=self._endpoints)
+        return self._lab.rollout(*pools, endpoints=self.endpoints)
 
     # Actions.
 

@@ -27,7 +27,7 @@ class Gcp:
         self.project = self.compute.project
         url = lab.serve(self.compute.answer).url
         auth = {"bearer": {"file": str(self._token)}}
-        self._endpoints = {"gcp/compute": {"url": url, "auth": auth}}
+        self.endpoints = {"gcp/compute": {"url": url, "auth": auth}}
         lab.kubelets.roles = defaultdict(lambda: WORKER_ROLE)
         lab.kubelets.images.update({OLD: Image(boot=0), NEW: Image()})
         for template in (OLD, NEW):
@@ -55,11 +55,11 @@ class Gcp:
     def rollout(self, config: Json, **settings: object) -> Path:
         provider = {"plugin": "gcp", "config": {"project": PROJECT, **config}}
         pool = {"name": "workers", "provider": provider, "settle": "0s", **settings}
-        return self._lab.rollout(pool, endpoints=self._endpoints)
+        return self._lab.rollout(pool, endpoints=self.endpoints)
 
     def example(self, example: str) -> Path:
         file = Example(example, self._lab.folder)
-        file.spec["endpoints"] = self._endpoints
+        file.spec["endpoints"] = self.endpoints
         return file.write()
 
     def apply_until(self, file: Path, method: str) -> Run:

@@ -44,9 +44,9 @@ def required(method: str, body: Json) -> list[str]:
     )
 
 
-def documented(*uses: str) -> set[str]:
+def documented(*uses: str, page: str = "gcp") -> set[str]:
     """Returns the permissions in the documented table's rows whose first cell names a use."""
-    manual = (REPOSITORY / "docs/plugins/gcp.md").read_text()
+    manual = (REPOSITORY / f"docs/plugins/{page}.md").read_text()
     section = manual.partition("\n## Permissions\n")[2].partition("\n## ")[0]
     rows = re.findall(r"^\| (.*?) \| (.*?) \|$", section, re.MULTILINE)
     cells = [cell for use, cell in rows if any(f"`{word}`" in use for word in uses)]

@@ -24,7 +24,7 @@ def check(cloud: str, request: Json) -> None:
 def main(log: Path) -> int:
     counts, mismatches = Counter[str](), set()
     for request in map(json.loads, set(log.read_text().splitlines())):
-        if (cloud := request["plugin"]) in CLOUDS:
+        if (cloud := (request["plugin"] or "").removeprefix("noderoll-")) in CLOUDS:
             counts[cloud] += 1
             try:
                 check(cloud, request)

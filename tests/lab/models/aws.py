@@ -1,5 +1,6 @@
-"""Checks a Query API request against botocore's service models."""
+"""Checks a request of a Query or a REST API against botocore's service models."""
 
+import re
 from functools import cache
 from itertools import count
 from typing import Any
@@ -24,6 +25,23 @@ def check(params: dict[str, str]) -> None:
         raise Mismatch(f"{action} has no parameter {min(rest)}")
     if (report := ParamValidator().validate(value, shape)).has_errors():
         raise Mismatch(f"{action}: {report.generate_report()}")
+
+
+def parse_rest(
+    service: str, method: str, path: str, query: dict[str, str], body: dict[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    """Returns the action of a REST request, and its parameters as boto3 would take them."""
+    for action in _model(service).operation_names:
+        operation = _model(service).operation_model(action)
+        pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", operation.http["requestUri"])
+        if operation.http["method"] == method and (found := re.fullmatch(pattern, path)):
+            shape, in_url = operation.input_shape, found.groupdict() | query
+            names = {it.serialization.get("name", key): key for key, it in shape.members.items()}
+            params = body | {names.get(key, key): value for key, value in in_url.items()}
+            if (report := ParamValidator().validate(params, shape)).has_errors():
+                raise Mismatch(f"{action}: {report.generate_report()}")
+            return action, params
+    raise Mismatch(f"{service} has no action {method} {path}")
 
 
 @cache

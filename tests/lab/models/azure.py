@@ -21,6 +21,7 @@ from lab.models import Mismatch
 
 PACKAGES = {
     "microsoft.compute": "azure.mgmt.compute",
+    "microsoft.containerservice": "azure.mgmt.containerservice",
     "microsoft.insights": "azure.mgmt.monitor",
     "microsoft.network": "azure.mgmt.network",
     "microsoft.resources": "azure.mgmt.resource.deployments",

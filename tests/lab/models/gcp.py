@@ -1,4 +1,4 @@
-"""Checks a Compute Engine request against Google's discovery document."""
+"""Checks a Compute Engine or GKE request against Google's discovery documents."""
 
 import json
 import re
@@ -18,7 +18,9 @@ TYPES: dict[str, type | tuple[type, ...]] = {
 
 
 def check(method: str, path: str, query: Mapping[str, str], body: Json | None) -> None:
-    _, service, version, rest = path.split("/", 3)
+    # GKE's paths do not name the service.
+    is_gke = path.startswith("/v1/")
+    _, service, version, rest = ("/container/v1" + path if is_gke else path).split("/", 3)
     document, routes = _document(service, version)
     found = [it for pattern, it in routes if it["httpMethod"] == method and pattern.fullmatch(rest)]
     if not found:
@@ -39,8 +41,16 @@ def check(method: str, path: str, query: Mapping[str, str], body: Json | None) -
 @cache
 def _document(service: str, version: str) -> tuple[Json, list[tuple[re.Pattern[str], Json]]]:
     document = json.loads(get_static_doc(service, version))
-    methods = [it for kind in document["resources"].values() for it in kind["methods"].values()]
-    return document, [(re.compile(re.sub(r"\{.*?\}", "[^/]+", it["path"])), it) for it in methods]
+    return document, [(re.compile(_pattern(it)), it) for it in _methods(document)]
+
+
+def _methods(resource: Json) -> list[Json]:
+    inner = [it for child in resource.get("resources", {}).values() for it in _methods(child)]
+    return [*resource.get("methods", {}).values(), *inner]
+
+
+def _pattern(method: Json) -> str:
+    return re.sub(r"\{.*?\}", "[^/:]+", method.get("flatPath") or method["path"])
 
 
 def _check_value(schemas: Json, schema: Json, value: Any, at: str) -> None:
@@ -56,6 +66,6 @@ def _check_value(schemas: Json, schema: Json, value: Any, at: str) -> None:
     elif schema["type"] == "object":
         for key, item in value.items():
             field = schema.get("properties", {}).get(key) or schema.get("additionalProperties")
-            if not field:
-                raise Mismatch(f"{at} has no field {key}")
+            if not field or (field.get("readOnly") and at.startswith("container.")):
+                raise Mismatch(f"{at} has no field {key} that a request may set")
             _check_value(schemas, field, item, f"{at}.{key}")
