@@ -14,7 +14,7 @@ from azure.mgmt.containerservice import ContainerServiceClient
 from lab.azure import LOCATION, RESOURCE_GROUP, SCALE_SETS, SUBSCRIPTION, id_of, request_bodies
 from lab.azure.harness import Azure
 from lab.azure.operations import Operation
-from lab.azure.protocol import AzureError, Call, Reply, page
+from lab.azure.protocol import AzureError, Call, Reply, Routes, page
 from lab.azure.resources import Resource, ResourceStore, check_preconditions
 from lab.azure.roles import Role as AzureRole
 from lab.harness import Lab
@@ -51,7 +51,7 @@ class Aks(Service):
         self.agent_pools = ResourceStore[Resource](POOLS)
         self._azure, self._cloud, self._latest = azure, azure.cloud, OLD
         self._cluster = Resource(CLUSTERS, CLUSTER, {"location": LOCATION})
-        self._cloud.routes |= {
+        routes: Routes = {
             f"GET {CLUSTERS}/*": lambda *_: Reply(200, self._describe_cluster()),
             f"PUT {CLUSTERS}/*": self._put_cluster,
             f"GET {POOLS}": lambda call, _: page(call, list(map(self._describe, self.agent_pools))),
@@ -61,6 +61,7 @@ class Aks(Service):
             f"POST {POOLS}/*/deleteMachines": self._delete_machines,
             f"GET {POOLS}/*/upgradeProfiles/*": self._get_upgrade_profile,
         }
+        self._cloud.routes |= routes
         # The policy takes the place of a credential, which Azure's client sends only over TLS.
         no_credential: Any = object()
         self.client = ContainerServiceClient(
