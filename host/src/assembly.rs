@@ -9,7 +9,7 @@ use crate::{
     egress::Egress,
     model::{PluginErrorKind, TaskError},
     planner::{Intent, PreflightError},
-    plugin::{BindError, Bound, Sandbox},
+    plugin::{BindError, Bound, Credentials, Sandbox},
     ports::{Clock, Cluster, Fence},
     runner::{Clients, RunError, Runner},
     spec::{File, Rollout, SpecError},
@@ -23,9 +23,15 @@ pub struct Wiring {
 }
 
 impl Wiring {
-    pub async fn new(sandbox: &Sandbox, rollout: &Rollout, egress: Egress, clock: Clock) -> Result<Self, BindError> {
+    pub async fn new(
+        sandbox: &Sandbox,
+        rollout: &Rollout,
+        egress: Egress,
+        clock: Clock,
+        credentials: Credentials,
+    ) -> Result<Self, BindError> {
         let fence = egress.fence.clone();
-        Ok(Self { bound: sandbox.bind(rollout, Arc::new(egress)).await?, clock, fence })
+        Ok(Self { bound: sandbox.bind_with(rollout, Arc::new(egress), credentials).await?, clock, fence })
     }
 
     pub fn into_runner(self, file: &File, intent: Intent, cluster: Arc<dyn Cluster>) -> Runner {

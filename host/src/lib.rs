@@ -5,6 +5,7 @@ pub mod cli;
 mod cluster;
 mod conformance;
 pub mod egress;
+mod forecast;
 #[cfg(test)]
 mod fuzzing;
 pub mod model;

@@ -9,6 +9,7 @@
 - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {nonResourceURLs: [/metrics], verbs: [get]}
 {{- if .Values.rbac.deletePods }}
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 {{- end }}

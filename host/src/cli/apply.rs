@@ -1,25 +1,22 @@
-use std::{pin::pin, time::Duration};
-
-use itertools::Itertools;
-use serde_json::json;
+use std::{path::PathBuf, time::Duration};
 
 use super::{
-    exit::{Code, Exit, RESUME_OR_ABORT_HINT},
-    plan::refuse_if_blocked,
-    prompt,
-    setup::{RolloutFlags, Setup},
-    signals,
-    terminal::{self, Format},
-    view,
+    exit::Exit,
+    location::read_file,
+    run::RunOptions,
+    saved_plan::SavedPlan,
+    setup::{FormatFlag, RolloutFlags},
 };
-use crate::{
-    model::{Phase, Plan, PoolStatus},
-    planner::{Goal, Intent},
-    runner::{FreeLease, RunError},
-};
+use crate::planner::Intent;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The rollout file, or - for standard input; with --plan, by default the one that was planned
+    #[arg(short, long, value_name = "FILE", display_order = 0, required_unless_present = "plan")]
+    file: Option<PathBuf>,
+    /// Do what this saved plan shows, without asking, or exit 1 if anything has changed since
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["force", "retry", "pools"])]
+    plan: Option<PathBuf>,
     /// Do not ask before changing anything
     #[arg(short, long)]
     yes: bool,
@@ -33,167 +30,27 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = crate::spec::parse_span)]
     max_duration: Option<Duration>,
     #[command(flatten)]
-    target: RolloutFlags,
-}
-
-/// The options of a run, shared by `apply`, `abort`, `rollback` and `demo`.
-#[derive(Clone, Copy, Default)]
-pub struct RunOptions {
-    pub goal: Goal,
-    pub is_confirmed: bool,
-    pub max_duration: Option<Duration>,
+    format: FormatFlag,
+    #[command(flatten)]
+    rollout: RolloutFlags,
 }
 
 pub async fn run(args: Args) -> Result<(), Exit> {
-    let options = RunOptions { goal: Goal::Roll, is_confirmed: args.yes, max_duration: args.max_duration };
-    let intent = Intent { force: args.force, retry: args.retry, ..Intent::default() };
-    Exit::emit_event(options.execute(&args.target, intent).await, args.target.output)
+    Exit::emit_event(apply(&args).await, args.format.output)
 }
 
-impl RunOptions {
-    pub async fn execute(self, target: &RolloutFlags, intent: Intent) -> Result<(), Exit> {
-        let file = target.place.read()?;
-        if !self.is_confirmed {
-            prompt::require_terminal(self.command_and_purpose().0)?;
-        }
-        self.run_with_setup(target.set_up(file, Intent { goal: self.goal, ..intent })).await
-    }
-
-    /// Returns the command's name, and the purpose that it gives when it takes over from a live runner.
-    fn command_and_purpose(self) -> (&'static str, &'static str) {
-        match self.goal {
-            Goal::Undo => ("abort", "to abort it"),
-            Goal::RollBack => ("rollback", "to roll it back"),
-            Goal::Roll | Goal::WindDown => ("apply", "with a changed file"),
-        }
-    }
-
-    pub async fn run_with_setup(self, setup: impl Future<Output = Result<Setup, Exit>>) -> Result<(), Exit> {
-        let mut stop = pin!(signals::stop_requested()?);
-        let prepared = tokio::select! {
-            () = &mut stop => return Err(Exit::new(Code::Stopped, "stopped before anything was changed")),
-            prepared = async { self.prepare(setup.await?).await } => prepared?,
-        };
-        let Some((Setup { file, runner, format, .. }, free_lease)) = prepared else { return Ok(()) };
-        let wind_down_at = self.max_duration.map(|limit| runner.now() + limit);
-        let outcome = runner.roll(free_lease, wind_down_at, stop, view::sink(format).as_mut()).await;
-        let (pools, history) = outcome.map_err(|error| Exit::of_run(error, &file))?;
-        let summary = view::Summary::of(&history);
-        match format {
-            Format::Text => {
-                terminal::print(&format!("{}\n", view::results(&pools)));
-                summary.sentences().iter().for_each(|sentence| terminal::print(&terminal::sanitize(sentence)));
-            }
-            Format::Json => {
-                let time = history.began + Duration::from_millis(history.length);
-                terminal::print_json_line(&json!({"time": time, "event": "summary", "summary": summary}));
-            }
-        }
-        self.exit_status(&pools)
-    }
-
-    /// Shows the plan, asks for confirmation, and takes over from a live runner. Returns `None` if there is no work.
-    async fn prepare(self, mut setup: Setup) -> Result<Option<(Setup, FreeLease)>, Exit> {
-        if setup.conflicts_with_operator && self.goal == Goal::Roll {
-            return Err(Exit::new(
-                Code::Held,
-                "the operator runs this rollout by other pools, and would undo this run",
-            )
-            .advise("give it this file with `kubectl apply`, or delete its Rollout resource first"));
-        }
-        let on_wait = |holder: &str| {
-            terminal::eprint(&terminal::sanitize(&format!("{holder} holds the Lease; seeing whether it is alive")))
-        };
-        let free_lease = match setup.runner.await_free_lease(on_wait).await {
-            Err(RunError::Held { holder }) => Err(holder),
-            free_lease => Ok(free_lease?),
-        };
-        let plan = self.plan(&mut setup, free_lease.as_ref().err()).await?;
-        self.show(&plan, setup.format);
-        refuse_if_blocked(&plan)?;
-        let (has_work, question) = match self.goal {
-            Goal::Undo => {
-                (plan.is_unfinished() || plan.pause.is_some(), "Uncordon the nodes in flight and withdraw the spares?")
-            }
-            Goal::RollBack if !plan.rolls_back() => return Ok(None),
-            _ if plan.rolls_back() => (true, "Roll these nodes back?"),
-            _ if plan.pools.iter().any(|pool| !pool.status.changes.is_empty()) => (true, "Make these changes?"),
-            _ => (plan.has_work(), "Roll these nodes?"),
-        };
-        if !has_work && free_lease.is_ok() {
-            return Ok(None);
-        }
-        let (_, purpose) = self.command_and_purpose();
-        if let Err(holder) = &free_lease {
-            terminal::eprint(&terminal::sanitize(&format!(
-                "{holder} is running this rollout; this takes it over {purpose}"
-            )));
-        }
-        if !self.is_confirmed {
-            setup.runner.meanwhile(prompt::confirm(question)).await?;
-        }
-        let free_lease = match free_lease {
-            Ok(free_lease) => free_lease,
-            Err(holder) => setup.runner.take_over(&holder, purpose).await?,
-        };
-        Ok(Some((setup, free_lease)))
-    }
-
-    /// Makes the plan. Fails if another runner is live, unless this is an abort, a rollback or a changed file.
-    async fn plan(self, setup: &mut Setup, live_runner: Option<&String>) -> Result<Plan, Exit> {
-        if let Some(holder) = live_runner.filter(|_| self.goal == Goal::Roll)
-            && !setup.runner.has_another_file().await?
-        {
-            return Err(RunError::Held { holder: holder.clone() }.into());
-        }
-        setup.plan(self.goal != Goal::Undo).await
-    }
-
-    fn show(self, plan: &Plan, format: Format) {
-        let text = match self.goal {
-            Goal::Undo => view::unfinished(plan),
-            Goal::RollBack => view::rollback(plan),
-            _ => view::plan(plan, |plugin| plugin.source.is_some()),
-        };
-        if format == Format::Json {
-            terminal::print_json_line(&json!({"time": plan.time, "event": "planned", "plan": plan}));
-        } else {
-            terminal::print(&format!("{text}\n"));
-        }
-        // The user must see the plan before confirming it, even if stdout is JSON or redirected.
-        if !self.is_confirmed && (format == Format::Json || !console::user_attended()) {
-            terminal::eprint(&text);
-        }
-    }
-
-    fn exit_status(self, pools: &[PoolStatus]) -> Result<(), Exit> {
-        let in_phase = |phase: Phase| pools.iter().filter(move |pool| pool.phase == phase);
-        let rolled_back = in_phase(Phase::RolledBack).map(|pool| pool.name.as_str()).collect_vec();
-        // A requested rollback that completed is a success, whatever failure led to it.
-        let failed = pools.iter().filter(|pool| self.goal == Goal::Roll || pool.phase != Phase::RolledBack);
-        let failures = failed.flat_map(|pool| pool.failures.iter().map(|failure| (Some(pool.name.as_str()), failure)));
-        let mut exit = Exit::failures(failures);
-        if self.goal == Goal::Roll && !rolled_back.is_empty() {
-            let rollback_exit = |code| {
-                Exit::new(code, format!("rolled back: pool {}", rolled_back.join(", pool "))).advise(
-                    "apply again with a mended template or target; the same one is tried again only with --retry",
-                )
-            };
-            exit =
-                Some(exit.map_or_else(|| rollback_exit(Code::Failed), |exit| exit.and(rollback_exit(Code::Stopped))));
-        }
-        match (exit, in_phase(Phase::Stopped).next()) {
-            (Some(exit), _) if pools.iter().any(PoolStatus::has_temporary_changes) => Err(exit.and(
-                Exit::new(Code::Stopped, "cordons, spare nodes and holds are left as they stand")
-                    .advise(RESUME_OR_ABORT_HINT),
-            )),
-            (Some(exit), _) => Err(exit),
-            (None, Some(_)) if self.max_duration.is_some() => Err(Exit::stopped("stopped at --max-duration")),
-            (None, Some(pool)) if self.goal != Goal::RollBack => {
-                Err(Exit::new(Code::Failed, format!("pool {} was left outdated", pool.name))
-                    .advise("an earlier pool has to be finished first; `noderoll plan` shows what is left"))
-            }
-            (None, _) => Ok(()),
-        }
-    }
+async fn apply(args: &Args) -> Result<(), Exit> {
+    let saved = args.plan.as_deref().map(SavedPlan::read).transpose()?;
+    let path = args.file.clone().map_or_else(|| saved.as_ref().map(SavedPlan::file).transpose(), |it| Ok(Some(it)))?;
+    let file = read_file(&path.unwrap_or_default())?;
+    saved.iter().try_for_each(|saved| saved.check_file(&file))?;
+    let asked = Intent { force: args.force, retry: args.retry, ..Intent::default() };
+    let options = RunOptions {
+        is_confirmed: args.yes || saved.is_some(),
+        max_duration: args.max_duration,
+        format: args.format.output,
+        saved_plan: saved.as_ref(),
+        ..RunOptions::default()
+    };
+    options.execute(&args.rollout, file, saved.as_ref().map_or(asked, SavedPlan::intent)).await
 }

@@ -4,7 +4,8 @@ use itertools::Itertools;
 
 use super::{
     exit::{Code, Exit},
-    setup::{AuditFlag, ClusterFlags, in_file, sandbox},
+    location::ClusterFlags,
+    setup::{AuditFlag, in_file, sandbox},
     signals,
     terminal::{self, Format},
     view,

@@ -24,6 +24,7 @@ pub enum Code {
     BadInput = 2,
     Held = 3,
     Stopped = 4,
+    HasWork = 5,
 }
 
 pub struct Exit {
@@ -41,6 +42,15 @@ impl Exit {
         let severity = if code == Code::Stopped { Severity::Warning } else { Severity::Error };
         let diagnostic = MietteDiagnostic::new(terminal::sanitize(&message.to_string())).with_severity(severity);
         Self { code, problems: vec![Problem::Plain(Box::new(diagnostic))] }
+    }
+
+    pub fn quiet(code: Code) -> Self {
+        Self { code, problems: Vec::new() }
+    }
+
+    /// All its problems on one line.
+    pub fn message(&self) -> String {
+        self.errors().map(|(message, _)| message).join("; ")
     }
 
     pub fn hint(mut self, hint: impl Into<Option<String>>) -> Self {

@@ -1,26 +1,34 @@
 //! The command line: one file for each command, and all presentation.
 
-mod abort;
 mod apply;
 mod completions;
 mod demo;
 mod drain;
 mod exit;
+mod init;
+mod list;
+mod location;
 mod man;
 mod operator;
 mod output;
-mod pause_resume;
+mod overview;
 mod plan;
 mod plugin;
 mod prompt;
+mod replace;
 mod report;
-mod rollback;
+mod run;
 mod runtime;
+mod saved_plan;
 mod schema;
 mod setup;
 mod signals;
 mod status;
+mod steer;
+mod stop;
+mod stored_file;
 mod terminal;
+mod validate;
 mod view;
 
 use std::{env, ffi::OsString, path::Path, process::ExitCode};
@@ -30,13 +38,16 @@ use exit::Exit;
 use runtime::{block_on, block_on_one_thread};
 use tracing_subscriber::EnvFilter;
 
+use crate::model::StopAction;
+
 const EXIT_CODES: &str = "\
 Exit codes:
   0  done as asked
   1  it failed, nodes are left outdated, or the plan has a blocker
   2  bad usage or input
   3  another runner holds the rollout
-  4  stopped early and safely; running it again goes on";
+  4  stopped early and safely; running it again goes on
+  5  there is work to do, for `plan --detailed-exitcode`";
 
 /// Upgrades the nodes of Kubernetes clusters without hurting what runs on them.
 #[derive(Parser)]
@@ -53,21 +64,31 @@ struct Cli {
 enum Command {
     /// Watch a whole rollout on an embedded cluster
     Demo(demo::Args),
-    /// Show what is outdated and why, the order, and what would block; change nothing
+    /// Print a rollout file for the cluster's node pools; change nothing
+    Init(init::Args),
+    /// Check a rollout file, with no cluster and no credentials
+    Validate(validate::Args),
+    /// Show what would change, in which order, and what would block; change nothing
     Plan(plan::Args),
     /// Show the plan, ask, and then roll or resume
     Apply(apply::Args),
+    /// Replace these nodes and no others, each once its successor is healthy
+    Replace(replace::Args),
+    /// Show the cluster's rollouts, who runs them and what they wait for
+    List(list::Args),
     /// Show where a rollout stands
     Status(status::Args),
     /// Finish the nodes in flight, and start no more
-    Pause(pause_resume::PauseArgs),
-    /// Lift a pause, and approve the steps that wait for it
-    Resume(pause_resume::ResumeArgs),
+    Pause(steer::PauseArgs),
+    /// Lift a pause; if there is none, approve the steps that wait
+    Resume(steer::ResumeArgs),
+    /// Let a rollout go past the steps that wait for approval
+    Approve(steer::ApproveArgs),
     /// Stop a rollout, running or not, and undo its temporary changes; replaced nodes stay replaced
-    Abort(abort::Args),
+    Abort(stop::Args),
     /// Go back to what the pools were before the latest rollout, running or not
-    Rollback(rollback::Args),
-    /// Write a page with the timeline and the capacity of the latest rollout
+    Rollback(stop::Args),
+    /// Write a page about the latest rollout, as evidence for a change ticket
     Report(report::Args),
     /// Cordon nodes and evict their pods, as `kubectl drain` does
     Drain(drain::Args),
@@ -92,11 +113,16 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => block_on_one_thread(demo::run(args)),
         Command::Plan(args) => block_on(plan::run(args)),
         Command::Apply(args) => block_on(apply::run(args)),
+        Command::Init(args) => block_on(init::run(args)),
+        Command::Validate(args) => block_on(validate::run(args)),
+        Command::Replace(args) => block_on(replace::run(args)),
+        Command::List(args) => block_on(list::run(args)),
         Command::Status(args) => block_on(status::run(args)),
-        Command::Pause(args) => block_on(pause_resume::pause(args)),
-        Command::Resume(args) => block_on(pause_resume::resume(args)),
-        Command::Abort(args) => block_on(abort::run(args)),
-        Command::Rollback(args) => block_on(rollback::run(args)),
+        Command::Pause(args) => block_on(steer::pause(args)),
+        Command::Resume(args) => block_on(steer::resume(args)),
+        Command::Approve(args) => block_on(steer::approve(args)),
+        Command::Abort(args) => block_on(stop::run(StopAction::Abort, args)),
+        Command::Rollback(args) => block_on(stop::run(StopAction::Rollback, args)),
         Command::Report(args) => block_on(report::run(args)),
         Command::Drain(args) => block_on(drain::run(args)),
         Command::Plugin(command) => plugin::run(command),

@@ -4,7 +4,8 @@ use tokio::net::TcpListener;
 
 use super::{
     exit::{Code, Exit},
-    setup::{AuditFlag, ClusterFlags},
+    location::ClusterFlags,
+    setup::AuditFlag,
     signals,
 };
 use crate::{

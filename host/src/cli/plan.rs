@@ -1,34 +1,97 @@
+use std::path::PathBuf;
+
+use serde_json::json;
+
 use super::{
     exit::{Code, Exit},
-    setup::RolloutFlags,
-    terminal::{self, Format},
-    view,
+    location::read_file,
+    saved_plan::SavedPlan,
+    setup::{RolloutFlags, Setup},
+    terminal,
+    view::{self, Grants},
 };
 use crate::{
+    forecast::{self, Forecast},
     model::{Plan, Severity},
     planner::Intent,
+    plugin::Credentials,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The rollout file, or - for standard input
+    #[arg(short, long, value_name = "FILE", display_order = 0)]
+    file: PathBuf,
     /// Plan as `apply --force` would
     #[arg(long)]
     force: bool,
     /// Plan as `apply --retry` would
     #[arg(long)]
     retry: bool,
+    /// Also simulate the rollout on a copy of the cluster: its duration, its cost and its effect on each workload
+    #[arg(long)]
+    forecast: bool,
+    /// Also show what the built-in plugins may do
+    #[arg(long)]
+    grants: bool,
+    /// Save the plan for `apply --plan`, unless it has a blocker
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Exit 5, and not 0, if there is work to do
+    #[arg(long)]
+    detailed_exitcode: bool,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: PlanFormat,
     #[command(flatten)]
-    target: RolloutFlags,
+    rollout: RolloutFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum PlanFormat {
+    Text,
+    Json,
+    Markdown,
 }
 
 pub async fn run(args: Args) -> Result<(), Exit> {
-    let intent = Intent { force: args.force, retry: args.retry, ..Intent::default() };
-    let plan = args.target.set_up(args.target.place.read()?, intent).await?.plan(true).await?;
-    match args.target.output {
-        Format::Text => terminal::print(&view::plan(&plan, |_| true)),
-        Format::Json => terminal::print_json(&plan),
+    let intent =
+        Intent { force: args.force, retry: args.retry, pools: args.rollout.pools.clone(), ..Intent::default() };
+    let mut setup = args.rollout.set_up(read_file(&args.file)?, intent.clone(), Credentials::ExceptHooks).await?;
+    let plan = setup.plan(true).await?;
+    let is_wanted = args.forecast && plan.has_work() && !plan.is_blocked();
+    let forecast = if is_wanted { make_forecast(&setup, &plan).await.map(Some) } else { Ok(None) };
+    show(&args, &plan, forecast.as_ref().ok().and_then(Option::as_ref));
+    refuse_if_blocked(&plan)?;
+    forecast?;
+    if let Some(path) = &args.out {
+        SavedPlan::new(&plan, &setup, &args.file, &intent).write(path)?;
+        terminal::eprint(&format!("Saved the plan. `noderoll apply --plan {}` carries it out.", path.display()));
     }
-    refuse_if_blocked(&plan)
+    if args.detailed_exitcode && plan.has_work() { Err(Exit::quiet(Code::HasWork)) } else { Ok(()) }
+}
+
+async fn make_forecast(setup: &Setup, plan: &Plan) -> Result<Forecast, Exit> {
+    let _spinner = view::spinner("simulating the rollout");
+    let earlier = setup.runner.control().history().await.ok().flatten();
+    let made = forecast::make(&setup.file.rollout, plan, &setup.runner, earlier.as_ref()).await;
+    made.map_err(|error| Exit::new(Code::Failed, format!("there is no forecast: {error}")))
+}
+
+fn show(args: &Args, plan: &Plan, forecast: Option<&Forecast>) {
+    let grants = if args.grants { Grants::OfAll } else { Grants::OfOwnPlugins };
+    match args.output {
+        PlanFormat::Text => {
+            terminal::print(&view::plan(plan, grants));
+            forecast.iter().for_each(|forecast| terminal::print(&format!("\n{}", view::forecast(forecast))));
+        }
+        PlanFormat::Markdown => terminal::print(&view::markdown(plan, grants, forecast)),
+        PlanFormat::Json => {
+            let mut document = json!(plan);
+            document["forecast"] = json!(forecast);
+            terminal::print_json(&document);
+        }
+    }
 }
 
 pub fn refuse_if_blocked(plan: &Plan) -> Result<(), Exit> {

@@ -2,22 +2,24 @@ use std::{fs, path::PathBuf};
 
 use super::{
     exit::{Code, Exit},
-    setup::LocationFlags,
+    location::{NameOrFile, StateFlags},
     terminal, view,
 };
 use crate::runner::RolloutControl;
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    which: NameOrFile,
     /// Where to write the page, or - for standard output [default: ROLLOUT.html]
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
     #[command(flatten)]
-    place: LocationFlags,
+    state: StateFlags,
 }
 
-pub async fn run(Args { save, place }: Args) -> Result<(), Exit> {
-    write(&place.control(&place.read()?).await?.0, save).await
+pub async fn run(Args { which, save, state }: Args) -> Result<(), Exit> {
+    write(&state.locate(&which).await?.control, save).await
 }
 
 pub async fn write(control: &RolloutControl, path: Option<PathBuf>) -> Result<(), Exit> {

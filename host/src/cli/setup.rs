@@ -2,63 +2,40 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use clap::builder::NonEmptyStringValueParser;
-
 use super::{
     exit::{Code, Exit},
+    location::StateFlags,
     terminal::{self, Format},
     view,
 };
 use crate::{
     assembly::{self, Wiring},
-    cluster::{self, Kube, Operated, STATE_NAMESPACE},
     egress::{Audit, Egress},
-    model::{Access, Concern, Plan, declared_name},
+    model::{Access, Concern, Plan, StoredFile, declared_name},
     planner::Intent,
-    plugin::{BindError, CompileLimit, Sandbox, default_cache_dir},
-    ports::{Clock, Cluster, ClusterReader, Fence},
-    runner::{RolloutControl, RunError, Runner},
+    plugin::{BindError, CompileLimit, Credentials, Sandbox, default_cache_dir},
+    ports::{Clock, Cluster, Fence},
+    runner::{RunError, Runner},
     spec::{File, did_you_mean},
 };
 
+/// The flags of every command that loads a rollout's plugins.
 #[derive(clap::Args)]
 pub struct RolloutFlags {
     /// Only this pool; may be repeated
     #[arg(long = "pool", value_name = "NAME")]
     pub pools: Vec<String>,
-    /// The form of the output
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    pub output: Format,
     #[command(flatten)]
     pub audit: AuditFlag,
     #[command(flatten)]
-    pub place: LocationFlags,
-}
-
-/// Which rollout, and where it is kept.
-#[derive(clap::Args)]
-pub struct LocationFlags {
-    /// The rollout file, or - for standard input
-    #[arg(short, long, value_name = "FILE", display_order = 0)]
-    pub file: PathBuf,
-    #[command(flatten)]
-    pub cluster: ClusterFlags,
-    /// Where the rollout's record and Lease are kept; every run of a rollout must use the same
-    /// [default: noderoll-state]
-    #[arg(long, value_name = "NAMESPACE", env = "NODEROLL_STATE_NAMESPACE", help_heading = "Cluster")]
-    #[arg(value_parser = NonEmptyStringValueParser::new())]
-    state_namespace: Option<String>,
+    pub state: StateFlags,
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Cluster")]
-pub struct ClusterFlags {
-    /// The kubeconfig to use, instead of KUBECONFIG or ~/.kube/config
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+pub struct FormatFlag {
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: Format,
 }
 
 #[derive(clap::Args)]
@@ -71,90 +48,42 @@ pub struct AuditFlag {
 pub struct Setup {
     pub file: File,
     pub runner: Runner,
-    pub format: Format,
+    /// The UID of the namespace `kube-system`.
+    pub cluster_id: String,
     /// The operator runs this rollout, and its resource has different pools from the file.
     pub conflicts_with_operator: bool,
     access: Vec<Access>,
 }
 
-impl ClusterFlags {
-    /// Creates the Kubernetes client, without sending a request.
-    pub async fn connect(&self) -> Result<Kube, Exit> {
-        let (kubeconfig, context) = (self.kubeconfig.clone(), self.context.clone());
-        Ok(Kube::connect(cluster::Options { kubeconfig, context }).await?)
-    }
-}
-
-impl LocationFlags {
-    pub fn read(&self) -> Result<File, Exit> {
-        let file = File::read(&self.file)?;
-        file.require_pools()?;
-        Ok(file)
-    }
-
-    /// Sets the client's state namespace, and returns the `Rollout` resource with the file's name if it uses the same.
-    async fn locate(&self, kube: Kube, file: &File) -> Result<(Kube, Option<Operated>), Exit> {
-        let operated = Operated::get(&kube, &file.rollout.metadata.name).await?;
-        let theirs = operated.as_ref().and_then(|it| it.status.state_namespace.as_deref());
-        let ours = self.state_namespace.as_deref().unwrap_or(STATE_NAMESPACE);
-        if let Some(theirs) = theirs.filter(|theirs| *theirs != ours && self.state_namespace.is_none()) {
-            let exit = Exit::new(Code::BadInput, format!("the operator keeps this rollout in the namespace {theirs}"));
-            return Err(exit.hint(format!("pass --state-namespace {theirs}, or {ours} for a run that began there")));
-        }
-        let is_the_same = theirs == Some(ours);
-        Ok((kube.with_state_namespace(ours), operated.filter(|_| is_the_same)))
-    }
-
-    /// Connects, and returns the client with the cluster's ID and the result of `locate`.
-    async fn reach(&self, file: &File) -> Result<(Kube, String, Option<Operated>), Exit> {
-        let kube = self.cluster.connect().await?;
-        let (version, id, located) = tokio::join!(kube.version(), kube.cluster_id(), self.locate(kube.clone(), file));
-        version?;
-        let (kube, operated) = located?;
-        Ok((kube, id?, operated))
-    }
-
-    /// Returns the rollout's control handle, and whether the operator runs the rollout.
-    pub async fn control(&self, file: &File) -> Result<(RolloutControl, bool), Exit> {
-        let (kube, operated) = self.locate(self.cluster.connect().await?, file).await?;
-        Ok((
-            RolloutControl { cluster: Arc::new(kube), rollout: file.rollout.metadata.name.clone() },
-            operated.is_some(),
-        ))
-    }
-}
-
 impl RolloutFlags {
     /// Loads the plugins and connects to the cluster. Errors in the file are reported before errors of the cluster.
-    pub async fn set_up(&self, file: File, intent: Intent) -> Result<Setup, Exit> {
+    /// The pools in scope are those of the flag, unless the intent names some.
+    pub async fn set_up(&self, file: File, intent: Intent, credentials: Credentials) -> Result<Setup, Exit> {
         let egress = self.audit.egress(&file, Fence::closed(Clock::System)).await?;
-        let reached = self.place.reach(&file).await;
+        let reached = self.state.reach(&file.rollout.metadata.name).await;
         let egress = match &reached {
             Ok((kube, id, _)) => egress.with_transport("cluster", kube.transport()).with_cluster_id(id),
             Err(_) => egress.with_transport("cluster", crate::egress::nowhere()),
         };
-        let wiring = wire(&file, egress, Clock::System).await?;
-        let (kube, _, operated) = reached?;
-        let intent = Intent { pools: self.pools.clone(), own_node: Some(assembly::own_node()), ..intent };
+        let wiring = wire(&file, egress, Clock::System, credentials).await?;
+        let (kube, cluster_id, operated) = reached?;
+        let pools = if intent.pools.is_empty() { self.pools.clone() } else { intent.pools.clone() };
+        let intent = Intent { pools, own_node: Some(assembly::own_node()), ..intent };
         let conflicts_with_operator = operated.is_some_and(|it| !it.has_same_pools_as(&file.rollout));
-        Ok(Setup { conflicts_with_operator, ..Setup::new(wiring, file, intent, Arc::new(kube), self.output) })
+        Ok(Setup { cluster_id, conflicts_with_operator, ..Setup::new(wiring, file, intent, Arc::new(kube)) })
     }
 }
 
-pub async fn wire(file: &File, egress: Egress, clock: Clock) -> Result<Wiring, Exit> {
-    Wiring::new(&sandbox(), &file.rollout, egress, clock).await.map_err(|error| in_file(file, error))
+pub async fn wire(file: &File, egress: Egress, clock: Clock, credentials: Credentials) -> Result<Wiring, Exit> {
+    Wiring::new(&sandbox(), &file.rollout, egress, clock, credentials).await.map_err(|error| in_file(file, error))
 }
 
 impl Setup {
-    pub fn new(wiring: Wiring, file: File, intent: Intent, cluster: Arc<dyn Cluster>, format: Format) -> Self {
+    pub fn new(wiring: Wiring, file: File, intent: Intent, cluster: Arc<dyn Cluster>) -> Self {
         let access = wiring.bound.access.clone();
-        Self {
-            runner: wiring.into_runner(&file, intent, cluster),
-            file,
-            format,
-            conflicts_with_operator: false,
-            access,
-        }
+        let stored = StoredFile { spec: file.text.spec(), directory: file.text.dir.display().to_string() };
+        let runner = wiring.into_runner(&file, intent, cluster).storing(stored);
+        Self { runner, file, cluster_id: String::new(), conflicts_with_operator: false, access }
     }
 
     pub async fn plan(&mut self, foresee: bool) -> Result<Plan, Exit> {

@@ -30,7 +30,11 @@ pub fn eprint(text: &str) {
 }
 
 pub fn print_json(value: &impl Serialize) {
-    print(&escaped(&serde_json::to_string_pretty(value).expect("results have string keys alone")));
+    print(&pretty_json(value));
+}
+
+pub fn pretty_json(value: &impl Serialize) -> String {
+    escaped(&serde_json::to_string_pretty(value).expect("results have string keys alone"))
 }
 
 pub fn print_json_line(value: &impl Serialize) {

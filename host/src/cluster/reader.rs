@@ -28,14 +28,15 @@ use super::{
 };
 use crate::{
     model::{
-        ApiErrorKind, Change, ClusterError, ClusterName, CustomController, Kind, Meta, Node, ObjectRef, Permission,
-        Pod, PodEvent, Scale, Timestamp,
+        ApiErrorKind, Change, ClusterError, ClusterName, CustomController, DeprecatedApi, Kind, Meta, Node, ObjectRef,
+        Permission, Pod, PodEvent, Scale, Timestamp,
     },
     ports::{ClusterReader, ClusterResult},
     spec::printable,
 };
 
 const READYZ_LIMIT: usize = 1 << 20;
+const METRICS_LIMIT: usize = 128 << 20;
 
 // Which of an Event's timestamps are set depends on the API that recorded it, core/v1 or events.k8s.io.
 parts! {
@@ -79,6 +80,16 @@ impl ClusterReader for Kube {
         };
         let is_named = failure.message.contains(name);
         Err(if is_named { failure } else { error(failure.kind, &format!("cannot use the cluster {name}: {failure}")) })
+    }
+
+    async fn deprecated_apis(&self) -> ClusterResult<Vec<DeprecatedApi>> {
+        let mut request = Request::new(Bytes::new());
+        *request.uri_mut() = Uri::from_static("/metrics");
+        let response = self.connection.exchange(&request, METRICS_LIMIT).await?;
+        match response.status() {
+            StatusCode::OK => Ok(DeprecatedApi::all_in(&String::from_utf8_lossy(response.body()))),
+            status => Err(error(ApiErrorKind::Forbidden, &format!("the cluster answered {status}"))),
+        }
     }
 
     async fn readyz_failure(&self) -> ClusterResult<Option<String>> {

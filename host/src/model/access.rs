@@ -31,6 +31,8 @@ pub struct Access {
     pub source: Option<String>,
     /// `sha256:` and the hash of the component.
     pub digest: String,
+    /// What its config means for the rollout, in its own words.
+    pub summary: Option<String>,
     /// What the plugin is granted, by endpoint.
     pub grants: BTreeMap<String, Grant>,
     /// What the file gives the fields that the plugin calls privileged.

@@ -35,6 +35,8 @@ pub enum PluginErrorKind {
 pub struct Later {
     pub reason: String,
     pub retry_after: Duration,
+    /// How long the plugin itself expects to wait. `retry_after` is that within the host's limits.
+    pub expected: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,6 +81,12 @@ pub enum Treatment {
     LetFinish,
     Wait(Later),
     Refuse,
+}
+
+impl Later {
+    pub fn new(reason: &str, retry_after: Duration) -> Self {
+        Self { reason: reason.to_owned(), retry_after, expected: retry_after }
+    }
 }
 
 impl PluginError {

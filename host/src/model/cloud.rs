@@ -200,6 +200,10 @@ impl NodeRef {
 }
 
 impl Finding {
+    /// The new group can be created only while the API server has the minor version in `value`.
+    pub const NEEDS_SERVER_VERSION: &str = "needs-server-version";
+    /// One way in which new machines differ from the outdated ones.
+    pub const DIFFERENCE: &str = "difference";
     pub const API_SERVER: &str = "api-server";
     pub const AWAITS_TURN: &str = "awaits-turn";
     pub const CHOOSES_ZONES: &str = "chooses-zones";
@@ -230,11 +234,13 @@ impl Finding {
             self.code.as_str(),
             Self::API_SERVER
                 | Self::CHOOSES_ZONES
+                | Self::DIFFERENCE
                 | Self::HOSTED
                 | Self::LIFECYCLE_HOOK
                 | Self::MIXED_MACHINES
                 | Self::NEEDS_HOLD
                 | Self::NEEDS_PROTECTION
+                | Self::NEEDS_SERVER_VERSION
                 | Self::NEEDS_UPDATE
                 | Self::POLL_INTERVAL
                 | Self::POOL_LABEL

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{GroupId, InstanceId, Node, ObjectRef, Pod, Timestamp};
 use crate::spec::Role;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Context {
     pub now: Timestamp,
@@ -70,6 +70,23 @@ pub struct HookEvent {
     pub message: String,
     #[serde(flatten)]
     pub context: Context,
+    #[serde(flatten)]
+    pub overview: Option<Overview>,
+}
+
+/// What an announcement tells besides its message.
+#[derive(Clone, Debug, Serialize)]
+pub struct Overview {
+    pub cluster: String,
+    pub counts: NodeCounts,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, derive_more::Display)]
+#[display("{rolled} rolled, {outdated} of {size} outdated")]
+pub struct NodeCounts {
+    pub size: u32,
+    pub rolled: u32,
+    pub outdated: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display)]
@@ -84,10 +101,15 @@ pub enum HookPoint {
     NodeRestored,
     Finished,
     Failed,
+    AwaitingApproval,
+    Paused,
+    Stalled,
+    RollingBack,
+    RolloutEnded,
 }
 
 impl HookPoint {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 13] = [
         Self::Started,
         Self::NodeReady,
         Self::BeforeDrain,
@@ -96,5 +118,15 @@ impl HookPoint {
         Self::NodeRestored,
         Self::Finished,
         Self::Failed,
+        Self::AwaitingApproval,
+        Self::Paused,
+        Self::Stalled,
+        Self::RollingBack,
+        Self::RolloutEnded,
     ];
+
+    /// Whether it is news for people. No step waits for such an event, and a hook gets it only by naming it.
+    pub fn is_announcement(self) -> bool {
+        self >= Self::AwaitingApproval
+    }
 }

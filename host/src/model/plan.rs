@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{Access, GroupId, InstanceId, Pause, PoolName, PoolResult, PoolStatus, Timestamp};
+use crate::spec::{OnFailure, PoolStep, Zones};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Plan {
@@ -46,6 +47,9 @@ pub struct PoolPlan {
     pub max_surge: u32,
     pub max_unavailable: u32,
     pub canary: u32,
+    /// How the new nodes differ from the outdated ones, for a person to read.
+    pub differences: Vec<String>,
+    pub procedure: Procedure,
     /// Whether an earlier run began the pool, and left something to finish or undo.
     pub unfinished: bool,
     /// Whether an earlier run has evicted workloads that are not known to be ready again.
@@ -62,6 +66,16 @@ pub struct PoolPlan {
     pub members: Vec<String>,
     /// The expected order of the nodes. The zones that new nodes land in may change it.
     pub order: Vec<PlannedNode>,
+}
+
+/// The pool's fields that say how its rollout goes.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Procedure {
+    pub steps: Vec<PoolStep>,
+    pub zones: Zones,
+    pub after: Vec<String>,
+    pub on_failure: OnFailure,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -83,6 +97,8 @@ pub struct Concern {
     pub code: String,
     pub message: String,
     pub remedy: Option<String>,
+    /// All the pods, nodes, groups or APIs that it is about. The message may name only the first few.
+    pub names: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -127,7 +143,7 @@ impl PoolPlan {
 
 impl Concern {
     pub fn new(severity: Severity, code: &str, message: impl Into<String>) -> Self {
-        Self { severity, pool: None, code: code.to_owned(), message: message.into(), remedy: None }
+        Self { severity, pool: None, code: code.to_owned(), message: message.into(), remedy: None, names: Vec::new() }
     }
 
     pub fn blocker(code: &str, message: impl Into<String>) -> Self {
@@ -136,6 +152,10 @@ impl Concern {
 
     pub fn warning(code: &str, message: impl Into<String>) -> Self {
         Self::new(Severity::Warning, code, message)
+    }
+
+    pub fn about(self, names: &[impl ToString]) -> Self {
+        Self { names: names.iter().map(ToString::to_string).collect(), ..self }
     }
 
     pub fn remedy(self, remedy: impl Into<String>) -> Self {

@@ -21,6 +21,43 @@ pub struct ControlRequests {
     pub resumed: Option<Timestamp>,
     /// Whether the operator's next run may go to a target that has been rolled back.
     pub retry: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop: Option<StopRequest>,
+}
+
+/// Asks whoever runs the rollout to abort it or to roll it back, with its own file and credentials.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StopRequest {
+    pub action: StopAction,
+    pub by: String,
+    /// When it was made, which tells it from any other.
+    pub at: Timestamp,
+    /// Empty means all.
+    pub pools: Vec<PoolName>,
+    pub state: StopState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[serde(rename_all = "kebab-case")]
+#[display(rename_all = "lowercase")]
+pub enum StopAction {
+    Abort,
+    Rollback,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StopState {
+    Open,
+    Taken,
+    Done,
+    Failed(String),
+}
+
+impl ControlRequests {
+    pub fn open_stop(&self) -> Option<&StopRequest> {
+        self.stop.as_ref().filter(|request| request.state == StopState::Open)
+    }
 }
 
 /// Keeps the operator from restarting a rollout that has just been stopped.

@@ -70,6 +70,16 @@ pub struct PinnedTarget {
 #[serde(default)]
 pub struct SavedTargets {
     pub pools: BTreeMap<PoolName, Saved>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<StoredFile>,
+}
+
+/// The rollout file of the latest run from a command line. Whoever can write to the cluster may have changed it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredFile {
+    pub spec: serde_json::Value,
+    /// What its relative paths resolve against.
+    pub directory: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use super::{Bounds, GroupId, InstanceId, PendingChange, PoolName, Wait};
+use super::{Bounds, GroupId, InstanceId, PendingChange, PoolName, Timestamp, Wait};
 use crate::spec::{Role, Strategy, Version, Window};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -29,6 +29,12 @@ pub struct PoolStatus {
     pub steps: usize,
     /// The estimated time left, once a node has been rolled.
     pub seconds_left: Option<u64>,
+    /// The runner's time, which in the demo is not the system's.
+    #[serde(skip)]
+    pub time: Option<Timestamp>,
+    /// When it last made progress, and when the first of its present waits times out. Only a runner knows them.
+    pub waiting_since: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
     #[serde(skip)]
     pub soak_left: Duration,
     /// How many nodes are Ready and schedulable, whether or not they have passed validation.
@@ -157,6 +163,25 @@ pub struct Failure {
 impl PoolStatus {
     pub fn is_up_to_date(&self) -> bool {
         self.outdated == 0 && self.changes.is_empty()
+    }
+
+    /// What the pool and its nodes wait for, each with its node. The cause comes before the waits that follow from it.
+    fn waits(&self) -> Vec<(Option<&str>, &Wait)> {
+        let of_nodes = self.nodes.iter().flat_map(|node| node.waiting.iter().map(|wait| (Some(node.name()), wait)));
+        let mut waits: Vec<_> = of_nodes.chain(self.waiting.iter().map(|wait| (None, wait))).collect();
+        waits.sort_by_key(|(_, wait)| wait.is_routine());
+        waits
+    }
+
+    pub fn first_wait(&self) -> Option<String> {
+        self.wait_lines().next()
+    }
+
+    pub fn wait_lines(&self) -> impl Iterator<Item = String> {
+        self.waits().into_iter().map(|(node, wait)| match node {
+            Some(node) => format!("node {node} waits for {wait}"),
+            None => format!("it waits for {wait}"),
+        })
     }
 
     pub fn has_temporary_changes(&self) -> bool {

@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    ApiErrorKind, CloudWrite, ClusterError, Context, CustomController, Finding, GroupId, HookEvent, HookPoint,
-    Inventory, Node, NodePatch, ObjectRef, Operation, Permission, PluginError, PluginErrorKind, Pod, PodEvent,
-    PreviousTargetQuery, Progress, Ruling, Scale, SubjectKey, Timestamp, Uid, Verdict,
+    ApiErrorKind, CloudWrite, ClusterError, Context, CustomController, DeprecatedApi, Finding, GroupId, HookEvent,
+    HookPoint, Inventory, Node, NodePatch, ObjectRef, Operation, Permission, PluginError, PluginErrorKind, Pod,
+    PodEvent, PreviousTargetQuery, Progress, Ruling, Scale, SubjectKey, Timestamp, Uid, Verdict,
 };
 
 /// An action on one subject. At most one task runs at a time for each subject and verb.
@@ -64,6 +64,7 @@ pub enum Action {
     },
 
     ReadVersion,
+    ReadDeprecatedApis,
     ReadReadiness,
     ReadHeartbeat {
         node: String,
@@ -118,6 +119,7 @@ pub enum Verb {
     Rule,
     Hook(HookPoint, usize),
     ReadVersion,
+    ReadDeprecatedApis,
     ReadReadiness,
     ReadHeartbeat,
     ReadRecords,
@@ -150,6 +152,7 @@ pub enum Reply {
         answers: Vec<Result<Vec<Ruling>, PluginError>>,
     },
     Version(String),
+    DeprecatedApis(Vec<DeprecatedApi>),
     /// Why the API server is not ready, if it is not.
     ReadyzFailure(Option<String>),
     Heartbeat(Option<Timestamp>),
@@ -182,6 +185,7 @@ impl Action {
             Self::Rule { .. } => Verb::Rule,
             Self::Hook { event, hook, .. } => Verb::Hook(event.point, *hook),
             Self::ReadVersion => Verb::ReadVersion,
+            Self::ReadDeprecatedApis => Verb::ReadDeprecatedApis,
             Self::ReadReadiness => Verb::ReadReadiness,
             Self::ReadHeartbeat { .. } => Verb::ReadHeartbeat,
             Self::ReadRecords => Verb::ReadRecords,

@@ -34,7 +34,7 @@ pub enum Wait {
     Spare { group: GroupId },
     #[display("the soak of step {step_number}, until {until:.0}")]
     Soak { step_number: usize, until: Timestamp },
-    #[display("the approval of step {step_number}, which `noderoll resume` gives")]
+    #[display("the approval of step {step_number}, which `noderoll approve` gives")]
     Approval { step_number: usize },
     #[display("the nodes of step {step_number} to be healthy: {}", some(nodes))]
     Step { step_number: usize, nodes: Vec<String> },

@@ -50,12 +50,13 @@ pub fn next_run(plan: &Plan, suspension: Option<&Suspension>) -> Result<Goal, Ro
         Some(it) => return Err(of_suspension(it)),
         None => {}
     }
-    let blockers = plan.concerns.iter().filter(|concern| concern.severity == Severity::Blocker);
+    if let Some(blockers) = blockers(plan) {
+        return Err(RolloutState::new(Reason::Blocked, blockers));
+    }
     let with_work = || plan.pools.iter().filter(|pool| pool.has_work());
     let are_all_pending = with_work().all(|pool| pool.status.phase == Phase::Pending);
     let closed_windows: Option<Vec<_>> = with_work().map(closed_window).collect();
     Err(match (&plan.pause, closed_windows.as_deref()) {
-        _ if plan.is_blocked() => RolloutState::new(Reason::Blocked, blockers.map(describe_concern).join("\n")),
         (Some(pause), _) if !plan.has_work() => RolloutState::new(
             Reason::UpToDate,
             format!("every pool is up to date, and {} has paused the next roll", pause.by),
@@ -67,6 +68,11 @@ pub fn next_run(plan: &Plan, suspension: Option<&Suspension>) -> Result<Goal, Ro
         (_, Some([first, ..])) if are_all_pending => RolloutState::new(Reason::Waiting, first),
         _ => return Ok(Goal::Roll),
     })
+}
+
+pub fn blockers(plan: &Plan) -> Option<String> {
+    let blockers = plan.concerns.iter().filter(|concern| concern.severity == Severity::Blocker);
+    plan.is_blocked().then(|| blockers.map(describe_concern).join("\n"))
 }
 
 fn closed_window(pool: &PoolPlan) -> Option<&Wait> {

@@ -34,7 +34,14 @@ async fn check_admission(spec: Value) -> Result<(), RolloutState> {
     let config = documented_config();
     let file = admission::admit(&resource, &config)?;
     let egress = assembly::egress(&file.rollout, Fence::closed(Clock::System)).await.unwrap();
-    let wiring = Wiring::new(&SANDBOX, &file.rollout, egress.with_transport("cluster", nowhere()), Clock::System).await;
+    let wiring = Wiring::new(
+        &SANDBOX,
+        &file.rollout,
+        egress.with_transport("cluster", nowhere()),
+        Clock::System,
+        crate::plugin::Credentials::All,
+    )
+    .await;
     wiring
         .map_err(admission::bind_failed)?
         .bound

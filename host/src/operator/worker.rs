@@ -17,8 +17,9 @@ use super::{
 };
 use crate::{
     assembly::{self, Wiring},
-    model::{ControlRequests, Plan},
+    model::{ControlRequests, Phase, Plan, StopRequest, StopState},
     planner::{Goal, InputError, Intent, PreflightError},
+    plugin::Credentials,
     ports::{Clock, Fence},
     runner::{FreeLease, RolloutControl, RunError, Runner},
     spec::File,
@@ -63,6 +64,8 @@ struct PreparedRun {
     free_lease: FreeLease,
     plan: Plan,
     goal: Goal,
+    /// The request that it carries out.
+    request: Option<StopRequest>,
 }
 
 impl Worker {
@@ -155,6 +158,9 @@ impl Worker {
         let file = admission::admit(resource, &self.operator.config)?;
         let control = if is_periodic { self.cached.clone() } else { self.control.clone() };
         let before_plan = control.requests().await.map_err(RunError::from)?;
+        if let Some(request) = before_plan.open_stop() {
+            return self.prepare_to_stop(resource, file, request).await;
+        }
         let intent = Intent { retry: before_plan.retry, ..Intent::default() };
         let mut runner = self.build_runner(&file, intent, &control).await?;
         let free_lease =
@@ -178,7 +184,9 @@ impl Worker {
         {
             _ if (&self.requests.pause, self.requests.resumed) != (&plan.pause, before_plan.resumed) => Err(Next::Now),
             Ok(Goal::Undo) => self.prepare_to_undo(file).await,
-            Ok(goal) => Ok(PreparedRun { file, runner, free_lease: free_lease.ok_or(Next::Now)?, plan, goal }),
+            Ok(goal) => {
+                Ok(PreparedRun { file, runner, free_lease: free_lease.ok_or(Next::Now)?, plan, goal, request: None })
+            }
             Err(state) => {
                 self.reporter.set_state(resource, state);
                 Err(Next::Later)
@@ -220,7 +228,33 @@ impl Worker {
             self.build_runner(&file, Intent { goal: Goal::Undo, ..Intent::default() }, &self.control).await?;
         let free_lease = runner.await_free_lease(|_| {}).await?;
         let plan = runner.plan(false).await.map_err(|error| error_state(&file, &error))?;
-        Ok(PreparedRun { file, runner, free_lease, plan, goal: Goal::Undo })
+        Ok(PreparedRun { file, runner, free_lease, plan, goal: Goal::Undo, request: None })
+    }
+
+    /// Prepares the abort or the rollback that someone has asked for. Another live runner takes the request itself.
+    async fn prepare_to_stop(
+        &mut self,
+        resource: &Resource,
+        file: File,
+        request: &StopRequest,
+    ) -> Result<PreparedRun, Next> {
+        let goal = Goal::from(request.action);
+        let intent = Intent { goal, pools: request.pools.clone(), ..Intent::default() };
+        let mut runner = self.build_runner(&file, intent, &self.control).await?;
+        let free_lease = runner.await_free_lease(|_| {}).await?;
+        let planned = runner.plan(goal == Goal::RollBack).await;
+        let plan = planned.map_err(|error| error.to_string()).and_then(|plan| match decision::blockers(&plan) {
+            Some(blockers) => Err(blockers),
+            None => self.claim_nodes(resource, &plan).map(|()| plan).map_err(|state| state.message),
+        });
+        let state = match &plan {
+            Ok(plan) if goal == Goal::RollBack && !plan.rolls_back() => StopState::Done,
+            Ok(_) => StopState::Taken,
+            Err(why) => StopState::Failed(why.clone()),
+        };
+        let is_taken = self.control.answer(request, state.clone()).await.map_err(RunError::from)?;
+        let plan = plan.ok().filter(|_| is_taken && state == StopState::Taken).ok_or(Next::Now)?;
+        Ok(PreparedRun { file, runner, free_lease, plan, goal, request: Some(request.clone()) })
     }
 
     async fn build_runner(
@@ -238,8 +272,9 @@ impl Worker {
             .with_transport("cluster", kube.transport())
             .with_audit(audit.clone())
             .with_meter(self.reporter.meter());
-        let wiring =
-            Wiring::new(sandbox, &file.rollout, egress, Clock::System).await.map_err(admission::bind_failed)?;
+        let wiring = Wiring::new(sandbox, &file.rollout, egress, Clock::System, Credentials::All)
+            .await
+            .map_err(admission::bind_failed)?;
         wiring.bound.access.iter().try_for_each(|access| admission::check_access(access, config))?;
         let intent = Intent { own_node: Some(assembly::own_node()), ..intent };
         Ok(wiring.into_runner(file, intent, control.cluster.clone()))
@@ -271,7 +306,7 @@ impl Worker {
         }
     }
 
-    async fn run(&mut self, PreparedRun { file, runner, free_lease, plan, goal }: PreparedRun) -> Next {
+    async fn run(&mut self, PreparedRun { file, runner, free_lease, plan, goal, request }: PreparedRun) -> Next {
         let (resource, mut versions) = (self.versions.borrow().clone(), self.versions.clone());
         let stop = async move {
             let _ = versions.changed().await;
@@ -280,9 +315,22 @@ impl Worker {
         let mut sink = self.reporter.sink(&resource, goal);
         let outcome = runner.roll(free_lease, None, stop, &mut sink).await;
         let has_started_rollback = sink.has_started_rollback;
+        if let Some(request) = &request {
+            let error = match &outcome {
+                Ok((pools, _)) => pools
+                    .iter()
+                    .any(|it| it.phase == Phase::Failed)
+                    .then(|| decision::failures(pools))
+                    .flatten()
+                    .map(|it| it.message),
+                Err(error) => Some(error.to_string()),
+            };
+            // Without an answer, the caller gives up once the Lease has been free for a while.
+            let _ = self.control.answer(request, error.map_or(StopState::Done, StopState::Failed)).await;
+        }
         let pools = match outcome {
             Ok((pools, _)) => pools,
-            Err(RunError::Interrupted) => return Next::Now,
+            Err(RunError::Interrupted | RunError::AskedToStop(_)) => return Next::Now,
             Err(error) => return error_state(&file, &error).into(),
         };
         if let Some(suspension) =
@@ -294,7 +342,11 @@ impl Worker {
         match decision::failures(&pools) {
             Some(failed) => Next::Retry(failed),
             None if resource.is_deleted() => self.clear_requests().await,
-            None if goal == Goal::Roll && pools.iter().all(|pool| pool.phase.is_conclusive()) => Next::Now,
+            None if (goal == Goal::Roll || request.is_some())
+                && pools.iter().all(|pool| pool.phase.is_conclusive()) =>
+            {
+                Next::Now
+            }
             None => Next::Retry(decision::of_progress(&pools, goal)),
         }
     }

@@ -267,7 +267,7 @@ mod tests {
 
     #[test]
     fn a_pending_write_is_unfinished() {
-        let later = Later { reason: String::new(), retry_after: std::time::Duration::ZERO };
+        let later = Later::new("", std::time::Duration::ZERO);
         let pending = Reply::Progress(Progress::Pending { later, memo: None });
 
         assert_eq!(state(&RESIZE, Some(Ok(pending)), None), "Unfinished");

@@ -23,7 +23,7 @@ use crate::{
     spec::PluginUse,
 };
 
-const DEFAULT_PLUGIN_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+pub const DEFAULT_PLUGIN_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 /// The shortest pause between two calls, however soon a plugin wants to be asked again.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// The pause before a plugin that failed is asked again.
@@ -101,6 +101,7 @@ pub struct Effects<'a> {
     memory: &'a mut EffectsMemory,
     waits: Vec<Wait>,
     nodes: BTreeMap<InstanceId, NodeProgress>,
+    deadline: Option<Timestamp>,
 }
 
 impl Decision {
@@ -134,7 +135,7 @@ impl<'a> Effects<'a> {
         memory: &'a mut EffectsMemory,
         decision: &'a mut Decision,
     ) -> Self {
-        Self { input, scope, decision, memory, waits: Vec::new(), nodes: BTreeMap::new() }
+        Self { input, scope, decision, memory, waits: Vec::new(), nodes: BTreeMap::new(), deadline: None }
     }
 
     fn pool_key(&self) -> PoolKey<'_> {
@@ -264,7 +265,15 @@ impl Effects<'_> {
     /// Keeps a timer running through this decision, against a limit.
     pub fn run_deadline(&mut self, timer: Timer, subject: Subject, limit: Duration) -> Deadline {
         let left = limit.saturating_sub(self.run_timer(timer, subject));
+        if timer.ends_in_a_failure() {
+            self.deadline = self.deadline.into_iter().chain([self.input.now + left]).min();
+        }
         if self.has_reached(self.input.now + left) { Deadline::Expired } else { Deadline::Running }
+    }
+
+    /// When the first of the waits in this decision times out.
+    pub fn deadline(&self) -> Option<Timestamp> {
+        self.deadline
     }
 
     /// Returns the wait until its deadline expires, and then a failure that names it.

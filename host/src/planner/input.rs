@@ -7,7 +7,7 @@ use uuid::Uuid;
 use crate::{
     model::{
         ClusterView, ControlRequests, GroupId, Observation, Phase, PoolName, PoolStatus, RollbackPhase, RollbackState,
-        SuspendReason, Suspension, Timestamp, Wait, declared_name,
+        StopAction, StopState, SuspendReason, Suspension, Timestamp, Wait, declared_name,
     },
     spec::Rollout,
 };
@@ -19,6 +19,8 @@ pub struct Intent {
     /// The pools in scope. Empty means all.
     pub pools: Vec<String>,
     pub force: bool,
+    /// With `force`: the names of the only nodes to roll. Empty means all.
+    pub nodes: Vec<String>,
     /// Also roll to a target that has been rolled back.
     pub retry: bool,
     /// The pools that this run rolls back. `Direction::of` fills it in.
@@ -46,6 +48,15 @@ pub enum Goal {
     Undo,
     /// Go back to what the pools were before the latest rollout.
     RollBack,
+}
+
+impl From<StopAction> for Goal {
+    fn from(action: StopAction) -> Self {
+        match action {
+            StopAction::Abort => Self::Undo,
+            StopAction::Rollback => Self::RollBack,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -82,6 +93,7 @@ impl Intent {
     pub fn on_run_start(&self, requests: &mut ControlRequests) {
         requests.pause.take_if(|_| self.goal == Goal::RollBack);
         requests.retry = false;
+        requests.stop.take_if(|request| request.state != StopState::Taken);
         requests.suspension = match self.goal {
             Goal::Undo => Some(Suspension::new(SuspendReason::Abort, "it has been aborted")),
             Goal::RollBack => Some(Suspension::new(SuspendReason::Rollback, "it has been rolled back on request")),

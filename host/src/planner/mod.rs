@@ -51,3 +51,4 @@ pub use effects::Decision;
 pub use input::{Goal, Intent, PlanInput};
 pub use preflight::{InputError, PreflightError, PreflightRequest, Reads, preflight};
 pub use rollback::{Direction, Lookup, PreviousTargetSearch, RollbackTargets, SearchError, SearchStep};
+pub use workloads::siblings;

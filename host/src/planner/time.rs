@@ -92,6 +92,28 @@ struct Stopwatch {
     is_in_use: bool,
 }
 
+impl Timer {
+    /// Whether it is one of the timeouts of the rollout file, and not a delay after which the pool goes on.
+    pub fn ends_in_a_failure(self) -> bool {
+        matches!(
+            self,
+            Self::Task(_)
+                | Self::Progress
+                | Self::Pause
+                | Self::Launch(_)
+                | Self::PendingLaunch
+                | Self::NewNode
+                | Self::UpdatedNode
+                | Self::Drain
+                | Self::Gone
+                | Self::Recovery
+                | Self::Policy(_)
+                | Self::Validator(_)
+                | Self::Hook(..)
+        )
+    }
+}
+
 impl Timers {
     /// Starts the timer or keeps it running, and returns how long it has run.
     pub fn run(&mut self, timer: Timer, subject: SubjectKey, now: Timestamp) -> Duration {

@@ -78,7 +78,8 @@ impl From<&Operation> for types::Operation {
 
 impl From<types::Wait> for Later {
     fn from(wait: types::Wait) -> Self {
-        Self { reason: printable(&wait.reason), retry_after: retry_after(wait.retry_after_ms) }
+        let expected = Duration::from_millis(wait.retry_after_ms);
+        Self { reason: printable(&wait.reason), retry_after: retry_after(wait.retry_after_ms), expected }
     }
 }
 

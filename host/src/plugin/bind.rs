@@ -37,9 +37,28 @@ impl Bound {
     }
 }
 
+/// Whose logins and secrets must be at hand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Credentials {
+    All,
+    /// For a command that calls no hook.
+    ExceptHooks,
+    /// For a command that only checks the file.
+    None,
+}
+
 impl Sandbox {
     pub async fn bind(&self, rollout: &Rollout, egress: Arc<Egress>) -> Result<Bound, BindError> {
-        let mut binder = Binder::new(self, rollout, egress);
+        self.bind_with(rollout, egress, Credentials::All).await
+    }
+
+    pub async fn bind_with(
+        &self,
+        rollout: &Rollout,
+        egress: Arc<Egress>,
+        credentials: Credentials,
+    ) -> Result<Bound, BindError> {
+        let mut binder = Binder { credentials, ..Binder::new(self, rollout, egress) };
         let mut pools = Vec::new();
         for (index, pool) in rollout.spec.pools.iter().enumerate() {
             pools.push(binder.pool(&format!("spec.pools[{index}]"), pool).await?);
@@ -70,10 +89,11 @@ impl Sandbox {
     }
 }
 
-struct Binder<'a> {
+pub(super) struct Binder<'a> {
     sandbox: &'a Sandbox,
     rollout: &'a Rollout,
     egress: Arc<Egress>,
+    credentials: Credentials,
     /// Compiled plugins by name, so that each file is read once.
     loaded: HashMap<String, Compiled>,
     access: Vec<Access>,
@@ -82,8 +102,9 @@ struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
-    fn new(sandbox: &'a Sandbox, rollout: &'a Rollout, egress: Arc<Egress>) -> Self {
-        Self { sandbox, rollout, egress, loaded: HashMap::new(), access: Vec::new(), needed: HashMap::new() }
+    pub(super) fn new(sandbox: &'a Sandbox, rollout: &'a Rollout, egress: Arc<Egress>) -> Self {
+        let (loaded, access, needed) = Default::default();
+        Self { sandbox, rollout, egress, credentials: Credentials::All, loaded, access, needed }
     }
 
     /// Returns the access of each use, with warnings about the grants that the file lists.
@@ -158,16 +179,19 @@ impl<'a> Binder<'a> {
             Some(written) => require_grants(usage, written, &needs.grants)?,
             None => needs.grants.clone(),
         };
-        self.egress.grant_secrets(usage.plugin, &grants).await.map_err(|bad| BindError::new(bad.field, bad.message))?;
+        if self.needs_credentials(usage) {
+            let granted = self.egress.grant_secrets(usage.plugin, &grants).await;
+            granted.map_err(|bad| BindError::new(bad.field, bad.message))?;
+        }
         let needed = self.needed.entry(usage.plugin.to_owned()).or_default();
         *needed = std::mem::take(needed).with(needs.grants.clone());
-        self.record_access(usage, &compiled, &grants, &needs.privileged);
+        self.record_access(usage, &compiled, &grants, &needs);
         Ok((self.guest(usage, &compiled, grants), needs))
     }
 
     /// Parses the plugin's grants in `spec.plugins`. Returns `None` for a built-in plugin with none listed, which gets
     /// the grants that it requests.
-    fn declared_grants(&self, plugin: &str) -> Result<Option<Grants>, BindError> {
+    pub(super) fn declared_grants(&self, plugin: &str) -> Result<Option<Grants>, BindError> {
         let entry = self.rollout.spec.plugins.get(plugin);
         let Some(entry) = entry.filter(|entry| entry.source.is_some() || !entry.grants.is_empty()) else {
             return Ok(None);
@@ -176,7 +200,7 @@ impl<'a> Binder<'a> {
         Grants::parse(&entry.grants).map(Some).map_err(|bad| BindError::new(field(&bad.field), bad.message))
     }
 
-    async fn load(&mut self, usage: &Usage<'_>) -> Result<Compiled, BindError> {
+    pub(super) async fn load(&mut self, usage: &Usage<'_>) -> Result<Compiled, BindError> {
         let plugin = usage.plugin;
         if let Some(compiled) = self.loaded.get(plugin) {
             return Ok(compiled.clone());
@@ -196,7 +220,7 @@ impl<'a> Binder<'a> {
         self.rollout.spec.plugins.get(plugin)?.source.as_ref()
     }
 
-    fn guest(&self, usage: &Usage<'_>, compiled: &Compiled, grants: Grants) -> Guest {
+    pub(super) fn guest(&self, usage: &Usage<'_>, compiled: &Compiled, grants: Grants) -> Guest {
         let limits = self.rollout.spec.plugins.get(usage.plugin).map(|entry| entry.limits.clone());
         let limits = Limits::new(&limits.unwrap_or_default());
         let (plugin, digest) = (usage.plugin.to_owned(), compiled.digest.clone());
@@ -204,19 +228,28 @@ impl<'a> Binder<'a> {
         Guest::new(compiled.code.clone(), settings)
     }
 
-    async fn check_endpoints(&self, usage: &Usage<'_>, needed: &Grants) -> Result<(), BindError> {
+    pub(super) async fn check_endpoints(&self, usage: &Usage<'_>, needed: &Grants) -> Result<(), BindError> {
         for endpoint in needed.endpoints() {
             if !self.egress.has(endpoint) {
                 let message =
                     format!("plugin `{}` needs the endpoint `{endpoint}`, which is not declared", usage.plugin);
                 return Err(usage.error(message).hint(self.how_to_declare(endpoint)));
             }
-            self.egress.verify(endpoint).await.map_err(|bad| BindError::new(bad.field, bad.message))?;
+            if self.needs_credentials(usage) {
+                self.egress.verify(endpoint).await.map_err(|bad| BindError::new(bad.field, bad.message))?;
+            }
         }
         Ok(())
     }
 
-    fn record_access(&mut self, usage: &Usage<'_>, compiled: &Compiled, grants: &Grants, privileged: &[String]) {
+    fn needs_credentials(&self, usage: &Usage<'_>) -> bool {
+        match self.credentials {
+            Credentials::ExceptHooks => usage.role != PluginRole::Hook,
+            credentials => credentials == Credentials::All,
+        }
+    }
+
+    fn record_access(&mut self, usage: &Usage<'_>, compiled: &Compiled, grants: &Grants, needs: &Needs) {
         if self.access.iter().all(|access| access.field != usage.field) {
             self.access.push(Access {
                 field: usage.field.clone(),
@@ -225,7 +258,8 @@ impl<'a> Binder<'a> {
                 source: self.source(usage.plugin).map(Source::to_string),
                 digest: compiled.digest.clone(),
                 grants: grants.written(),
-                privileged: usage.values_of(privileged),
+                privileged: usage.values_of(&needs.privileged),
+                summary: needs.summary.clone(),
                 warnings: Vec::new(),
             });
         }
@@ -255,7 +289,7 @@ impl<'a> Binder<'a> {
 }
 
 /// Returns the declared grants if they cover the needed ones, and otherwise an error that lists the lines to add.
-fn require_grants(usage: &Usage<'_>, written: Grants, needed: &Grants) -> Result<Grants, BindError> {
+pub(super) fn require_grants(usage: &Usage<'_>, written: Grants, needed: &Grants) -> Result<Grants, BindError> {
     let (plugin, lacking) = (usage.plugin, written.lacking(needed));
     let endpoints = lacking.endpoints().map(|endpoint| format!("`{endpoint}`")).join(", ");
     if endpoints.is_empty() {

@@ -4,6 +4,7 @@ pub use base::{
     Base,
     noderoll::plugin::{http, log, types},
 };
+pub use discovery_world::DiscoveryPlugin;
 pub use hook_world::HookPlugin;
 pub use launcher_world::{LauncherPlugin, exports::noderoll::plugin::launcher};
 pub use policy_world::{PolicyPlugin, exports::noderoll::plugin::policy};
@@ -36,6 +37,7 @@ macro_rules! role_world {
 
 role_world!(provider_world, "provider-plugin");
 role_world!(launcher_world, "launcher-plugin");
+role_world!(discovery_world, "discovery-plugin");
 role_world!(policy_world, "policy-plugin");
 role_world!(validator_world, "validator-plugin");
 role_world!(hook_world, "hook-plugin");

@@ -40,6 +40,7 @@ pub struct Needs {
     pub soak: bool,
     pub admits_pool: bool,
     pub privileged: Vec<String>,
+    pub summary: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,6 +51,7 @@ struct Answer {
     soak: bool,
     admits_pool: bool,
     privileged: Vec<String>,
+    summary: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -138,6 +140,7 @@ pub(super) fn parse(text: &str) -> Result<Needs, String> {
         events: answer.events,
         soak: answer.soak,
         admits_pool: answer.admits_pool,
+        summary: answer.summary.as_deref().map(printable),
         privileged: answer.privileged,
     })
 }

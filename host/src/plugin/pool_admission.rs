@@ -54,8 +54,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_wait_stands_for_all_nodes_until_its_time_is_up_and_a_pass_for_none() {
         let admission = PoolAdmission::default();
-        let wait =
-            |seconds| Ok(Verdict::Wait(Later { reason: "INC-7".into(), retry_after: Duration::from_secs(seconds) }));
+        let wait = |seconds| {
+            Ok(Verdict::Wait(Later { expected: Duration::ZERO, ..Later::new("INC-7", Duration::from_secs(seconds)) }))
+        };
         let get = |answer| admission.get(Activity::Rollout, std::future::ready(answer));
 
         assert_eq!(get(Ok(Verdict::Pass)).await, Ok(Verdict::Pass));

@@ -41,7 +41,7 @@ impl PluginRole {
 pub struct Configured {
     guest: Guest,
     config: String,
-    /// For a hook: the events that it subscribes to. `None` means all.
+    /// For a hook: the events that it subscribes to. `None` means all but the announcements.
     events: Option<Vec<String>>,
     /// For a policy: whether it is also called throughout a soak.
     soak: bool,
@@ -108,7 +108,7 @@ impl Validator for Configured {
 #[async_trait]
 impl Hook for Configured {
     fn wants(&self, point: HookPoint) -> bool {
-        self.events.as_ref().is_none_or(|events| events.contains(&point.to_string()))
+        self.events.as_ref().map_or(!point.is_announcement(), |events| events.contains(&point.to_string()))
     }
 
     async fn on_event(&self, event: &HookEvent, operation: &Operation) -> PluginResult<Progress> {

@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 
 use crate::model::{
-    Change, ClusterError, ClusterName, ControlRequests, CustomController, History, Kind, Node, NodeEvent, NodePatch,
-    ObjectRef, Permission, Pod, PodEvent, SavedTargets, Scale, Timestamp,
+    Change, ClusterError, ClusterName, ControlRequests, CustomController, DeprecatedApi, History, Kind, Node,
+    NodeEvent, NodePatch, ObjectRef, Permission, Pod, PodEvent, SavedTargets, Scale, Timestamp,
 };
 
 pub type ClusterResult<T> = Result<T, ClusterError>;
@@ -29,6 +29,8 @@ pub trait ClusterReader: Send + Sync {
 
     /// Returns the API server's version, such as `v1.34.3`.
     async fn version(&self) -> ClusterResult<String>;
+    /// Returns the deprecated APIs that this API server has been asked for since it started.
+    async fn deprecated_apis(&self) -> ClusterResult<Vec<DeprecatedApi>>;
     /// Returns the checks of `/readyz` that fail, if any do.
     async fn readyz_failure(&self) -> ClusterResult<Option<String>>;
     /// Returns when a node's kubelet last renewed its Lease, by the kubelet's clock.

@@ -7,7 +7,10 @@ use tokio::time::sleep;
 
 use super::{RunError, retry_transient, store::RecordStore};
 use crate::{
-    model::{ApiErrorKind, ControlRequests, History, Pause, PoolName, Record, Suspension, Timestamp, declared_name},
+    model::{
+        ApiErrorKind, ControlRequests, History, Pause, PoolName, Record, StopRequest, StopState, StoredFile,
+        Suspension, Timestamp, declared_name,
+    },
     ports::{Cluster, ClusterResult},
 };
 
@@ -40,25 +43,43 @@ impl RolloutControl {
         self.update_requests(|requests| requests.pause.get_or_insert(pause.clone()).clone()).await
     }
 
-    /// Lifts a pause and a suspension, and approves the steps that these pools wait at now. No pools means all.
+    /// Lifts a pause and a suspension. If there is no pause, it approves as `approve` does.
     pub async fn resume(&self, pools: &[String]) -> Result<Resumed, RunError> {
-        let steps = self.record().await?.steps;
-        let is_selected =
-            |pool: &str| pools.is_empty() || pools.iter().any(|it| it == pool || it == declared_name(pool));
+        let record = self.record().await?;
         let resume = |requests: &mut ControlRequests| {
-            requests
-                .approvals
-                .retain(|pool, since| steps.get(pool).is_some_and(|it| it.awaiting_approval_since == Some(*since)));
-            let mut approved = Vec::new();
-            for (pool, progress) in steps.iter().filter(|(pool, _)| is_selected(pool)) {
-                if let Some(since) = progress.awaiting_approval_since {
-                    requests.approvals.insert(pool.clone(), since);
-                    approved.push((pool.clone(), progress.passed + 1));
-                }
-            }
-            Resumed { pause: requests.pause.take(), approved, suspension: requests.suspension.take() }
+            let (pause, suspension) = (requests.pause.take(), requests.suspension.take());
+            let approved = if pause.is_none() { approve(&record, pools, requests) } else { Vec::new() };
+            Resumed { pause, approved, suspension }
         };
         Ok(self.update_requests(resume).await?)
+    }
+
+    /// Approves the steps that these pools wait at now, and returns each with its number. No pools means all.
+    pub async fn approve(&self, pools: &[String]) -> Result<Vec<(PoolName, usize)>, RunError> {
+        let record = self.record().await?;
+        Ok(self.update_requests(|requests| approve(&record, pools, requests)).await?)
+    }
+
+    /// Moves a request to stop on to `state`. Returns false if it has been withdrawn, or another has taken its place.
+    pub async fn answer(&self, request: &StopRequest, state: StopState) -> ClusterResult<bool> {
+        let answer = |requests: &mut ControlRequests| {
+            let stored = requests.stop.as_mut().filter(|stored| stored.at == request.at);
+            stored.map(|stored| stored.state = state.clone()).is_some()
+        };
+        self.update_requests(answer).await
+    }
+
+    pub async fn stored_file(&self) -> ClusterResult<Option<StoredFile>> {
+        Ok(retry_transient(|| self.cluster.read_targets(&self.rollout)).await?.and_then(|saved| saved.value.file))
+    }
+
+    pub async fn store_file(&self, file: &StoredFile) -> ClusterResult<()> {
+        let (saved, version) = self.cluster.read_targets(&self.rollout).await?.map(|it| (it.value, it.version)).unzip();
+        let mut saved = saved.unwrap_or_default();
+        if saved.file.replace(file.clone()).as_ref() != Some(file) {
+            self.cluster.write_targets(&self.rollout, &saved, version.as_deref()).await?;
+        }
+        Ok(())
     }
 
     /// Asks the operator to reconcile now, without waiting for its interval.
@@ -113,4 +134,20 @@ impl RolloutControl {
             }
         }
     }
+}
+
+fn approve(record: &Record, pools: &[String], requests: &mut ControlRequests) -> Vec<(PoolName, usize)> {
+    let is_selected = |pool: &str| pools.is_empty() || pools.iter().any(|it| it == pool || it == declared_name(pool));
+    let steps = &record.steps;
+    requests
+        .approvals
+        .retain(|pool, since| steps.get(pool).is_some_and(|it| it.awaiting_approval_since == Some(*since)));
+    let mut approved = Vec::new();
+    for (pool, progress) in steps.iter().filter(|(pool, _)| is_selected(pool)) {
+        if let Some(since) = progress.awaiting_approval_since {
+            requests.approvals.insert(pool.clone(), since);
+            approved.push((pool.clone(), progress.passed + 1));
+        }
+    }
+    approved
 }

@@ -2,13 +2,21 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use crate::model::{Action, Event, EventKind, NodeProgress, Notice, PoolName, PoolStatus, Timestamp, Wait};
+use crate::model::{
+    Action, Event, EventKind, NodeProgress, Notice, PoolName, PoolStatus, Timestamp, Wait, WorkloadReading,
+};
 
 /// Receives a run's events and progress.
 pub trait EventSink: Send {
     fn event(&mut self, event: &Event);
     /// Receives the pools' status after each decision.
     fn progress(&mut self, pools: &[PoolStatus]);
+    /// Receives each change in a workload whose pods have been evicted.
+    fn workload(&mut self, _: &WorkloadReading) {}
+    /// When it wants `progress` to be called even if nothing happens.
+    fn wake_at(&self) -> Option<Timestamp> {
+        None
+    }
 }
 
 type WaitKey = (Option<PoolName>, Option<String>, String);

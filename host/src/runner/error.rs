@@ -1,6 +1,9 @@
 //! Why a run ends without a result for its pools.
 
-use crate::{model::ClusterError, planner::PreflightError};
+use crate::{
+    model::{ClusterError, StopRequest},
+    planner::PreflightError,
+};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum RunError {
@@ -10,6 +13,8 @@ pub enum RunError {
     LeaseLost { holder: Option<String> },
     #[error("{to} has taken the rollout over {purpose}")]
     HandedOver { to: String, purpose: String },
+    #[error("{} has asked for the rollout's {}", .0.by, .0.action)]
+    AskedToStop(StopRequest),
     #[error("someone else has changed the rollout's record")]
     RecordConflict,
     #[error("there is no namespace `{0}` to keep the record in")]

@@ -1,6 +1,7 @@
 //! Runs a rollout: it watches the cluster, asks the planner, stores the record and starts the tasks. It decides
 //! nothing.
 
+mod announcer;
 mod control;
 mod drainer;
 mod emitter;
@@ -11,13 +12,15 @@ mod notifier;
 mod observer;
 mod perform;
 mod previous_target;
+mod progress_clock;
 mod retry;
 mod roll;
 mod rollback_provider;
 mod store;
 mod suspension;
+mod workload_tracker;
 
-use std::{task::Poll, time::Duration};
+use std::{collections::BTreeMap, task::Poll, time::Duration};
 
 use tokio::{
     sync::Notify,
@@ -26,6 +29,7 @@ use tokio::{
 use uuid::Uuid;
 
 use self::{
+    announcer::Announcer,
     emitter::EventEmitter,
     history_recorder::HistoryRecorder,
     notifier::Notifier,
@@ -36,7 +40,10 @@ use self::{
     suspension::{Suspended, unless_suspended},
 };
 use crate::{
-    model::{ControlRequests, Handover, History, Notice, Plan, PoolStatus, Record, Timestamp},
+    model::{
+        ControlRequests, Handover, History, Notice, Observation, Plan, PoolName, PoolStatus, Record, StoredFile,
+        Timestamp,
+    },
     planner::{self, Direction, Intent, PlanInput, PreflightRequest, Reads},
     ports::Lease,
     spec::Rollout,
@@ -61,6 +68,9 @@ pub struct Runner {
     observer: Observer,
     candidate: LeaseCandidate,
     control: RolloutControl,
+    /// How each pool's new nodes differ, by the last plan.
+    differences: BTreeMap<PoolName, Vec<String>>,
+    file: Option<StoredFile>,
 }
 
 impl Runner {
@@ -78,7 +88,26 @@ impl Runner {
         };
         let control = RolloutControl { cluster: cluster.clone(), rollout: name.clone() };
         let observer = Observer::new(clients.clone(), &[]);
-        Self { rollout, intent, clients, observer, candidate, control }
+        Self { rollout, intent, clients, observer, candidate, control, differences: BTreeMap::new(), file: None }
+    }
+
+    /// Has a run keep this in the cluster, so that it can be aborted or rolled back by someone who lacks the file.
+    pub fn storing(self, file: StoredFile) -> Self {
+        Self { file: Some(file), ..self }
+    }
+
+    /// Takes all other pools out of scope.
+    pub fn narrow_to(&mut self, pools: Vec<PoolName>) {
+        self.intent.pools = pools;
+    }
+
+    /// What the last plan was made from.
+    pub fn observed(&self) -> &Observation {
+        &self.observer.observed
+    }
+
+    pub fn clients(&self) -> &Clients {
+        &self.clients
     }
 
     pub fn now(&self) -> Timestamp {
@@ -152,10 +181,12 @@ impl Runner {
             if let Poll::Ready(plan) = planner::preflight(input, &record, &request, &mut reads) {
                 let mut plan = plan?;
                 self.intent.agreed = Some(plan.templates());
+                self.differences =
+                    plan.pools.iter().map(|it| (it.status.name.clone(), it.differences.clone())).collect();
                 if !record.pools.is_empty()
                     && let Ok(Some(history)) = self.control.history().await
                 {
-                    plan.pools.iter_mut().for_each(|pool| history_recorder::estimate(&history, &mut pool.status));
+                    plan.pools.iter_mut().for_each(|pool| history_recorder::complete(&history, &mut pool.status));
                 }
                 return Ok(plan);
             }
@@ -185,6 +216,8 @@ impl Runner {
             lost = held_lease.lost() => return Err(lost),
             opened = self.observer.meanwhile(opening) => opened,
         };
+        let cluster = self.clients.cluster.name().to_string();
+        history_recorder.history.add_run(cluster, &self.candidate.holder, &self.differences);
         let (mut emitter, mut store) = (EventEmitter::new(&mut history_recorder), None);
         let lease_recreated = held_lease.recreated.clone();
         let outcome = tokio::select! {
@@ -201,7 +234,8 @@ impl Runner {
             outcome => outcome,
         };
         self.observer.forget_tasks();
-        let is_cut_short = matches!(outcome, Err(RunError::Interrupted | RunError::HandedOver { .. }));
+        let is_cut_short =
+            matches!(outcome, Err(RunError::Interrupted | RunError::HandedOver { .. } | RunError::AskedToStop(_)));
         if let Some(store) = store.as_mut().filter(|it| is_cut_short && it.is_dirty()) {
             // Without this write the next run would work the same out from what it finds.
             let _ = timeout(FINAL_WRITE_TIMEOUT, store.store()).await;
@@ -229,6 +263,12 @@ impl Runner {
             requests.clone()
         };
         self.observer.observed.requests = self.observer.meanwhile(self.control.update_requests(start)).await?;
+        if let Some(file) = &self.file
+            && let Err(error) = self.observer.meanwhile(self.control.store_file(file)).await
+        {
+            tracing::info!("once this run has ended, `abort` and `rollback` will need the file: {error}");
+        }
+        let mut announcer = Announcer::new(self.clients.cluster.name().context);
         let (mut asked, mut notifier, mut results) = (self.intent.clone(), Notifier::default(), Vec::new());
         loop {
             // Earlier listings may predate another runner's writes, or be for another target.
@@ -247,6 +287,7 @@ impl Runner {
                 store,
                 emitter,
                 notifier: &mut notifier,
+                announcer: &mut announcer,
                 lease_recreated,
                 state: State::default(),
             };
@@ -270,9 +311,14 @@ impl Runner {
                     results.extend(Direction::reverse(&rollout, &mut asked, &store.record, pools))
                 }
                 End::Done(pools) => {
+                    let (pools, observed, now) = ([results, pools].concat(), &self.observer.observed, self.now());
+                    notifier.queued.extend(
+                        announcer.on_end(PlanInput { rollout: &rollout, intent: &asked, observed, now }, &pools),
+                    );
+                    notifier.send(&self.observer.clients);
                     let notes = notifier.finish().await;
                     notes.into_iter().for_each(|note| emitter.notice(self.observer.now(), Notice::HookFailed, note));
-                    return Ok([results, pools].concat());
+                    return Ok(pools);
                 }
             }
         }

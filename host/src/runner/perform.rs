@@ -56,6 +56,7 @@ impl Clients {
             Action::Hook { pool, hook, event, operation } => {
                 Reply::Progress(self.pools[*pool].hooks[*hook].on_event(event, operation).await?)
             }
+            Action::ReadDeprecatedApis => Reply::DeprecatedApis(cluster.deprecated_apis().await?),
             Action::ReadVersion => Reply::Version(cluster.version().await?),
             Action::ReadReadiness => Reply::ReadyzFailure(cluster.readyz_failure().await?),
             Action::ReadHeartbeat { node } => Reply::Heartbeat(cluster.heartbeat(node).await?),

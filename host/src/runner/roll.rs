@@ -6,10 +6,13 @@ use tokio::sync::Notify;
 
 use super::{
     RunError,
+    announcer::Announcer,
     emitter::EventEmitter,
     notifier::Notifier,
     observer::Observer,
+    progress_clock::ProgressClock,
     store::{RecordStore, StoreError},
+    workload_tracker::WorkloadTracker,
 };
 use crate::{
     model::{ControlRequests, Event, EventKind, Notice, PoolStatus, Timestamp, Wait},
@@ -33,6 +36,7 @@ pub struct Loop<'a, 'n> {
     pub store: &'a mut RecordStore,
     pub emitter: &'a mut EventEmitter<'n>,
     pub notifier: &'a mut Notifier,
+    pub announcer: &'a mut Announcer,
     pub lease_recreated: &'a Notify,
     pub state: State,
 }
@@ -41,6 +45,8 @@ pub struct Loop<'a, 'n> {
 pub struct State {
     memory: Memory,
     pub pools: Vec<PoolStatus>,
+    progress: ProgressClock,
+    workloads: WorkloadTracker,
     store_by: Option<Timestamp>,
     is_paused: bool,
     /// Since when the cluster could not be seen or written to.
@@ -78,18 +84,25 @@ impl Loop<'_, '_> {
             let now = self.observer.now();
             let next_report = self.emitter.waits(now, &self.state.pools, wait.as_ref());
             let wind_down = self.wind_down_at.filter(|time| *time > now);
+            let input =
+                PlanInput { rollout: self.rollout, intent: &self.intent, observed: &self.observer.observed, now };
+            let stall = Announcer::wake_at(input, &self.state.pools);
+            let sink = self.emitter.sink.wake_at().filter(|time| *time > now);
             tokio::select! {
                 biased;
                 // Whatever has deleted the Lease may have deleted the record too.
                 () = self.lease_recreated.notified() => self.store.expect_deletion(),
-                () = self.observer.next([wake_at, next_report, wind_down].into_iter().flatten().min()) => {}
+                () = self.observer.next([wake_at, next_report, wind_down, stall, sink].into_iter().flatten().min()) => {}
             }
         }
     }
 
     async fn step(&mut self) -> Result<Step, RunError> {
         let now = self.observer.now();
-        self.emitter.effects(now, std::mem::take(&mut self.observer.effects), &self.state.pools);
+        let (effects, cluster) = (std::mem::take(&mut self.observer.effects), &self.observer.observed.cluster);
+        self.state.workloads.note_evictions(now, cluster, &effects);
+        self.state.workloads.read(now, cluster).iter().for_each(|reading| self.emitter.sink.workload(reading));
+        self.emitter.effects(now, effects, &self.state.pools);
         self.notifier.failures().into_iter().for_each(|note| self.emitter.notice(now, Notice::HookFailed, note));
         self.handle_requests(now)?;
         if let Some(why) = self.disconnection() {
@@ -141,6 +154,9 @@ impl Loop<'_, '_> {
         if let Some(handover) = handover.as_ref().filter(|handover| handover.from == self.holder) {
             return Err(RunError::HandedOver { to: handover.to.clone(), purpose: handover.purpose.clone() });
         }
+        if let Some(request) = self.observer.observed.requests.open_stop() {
+            return Err(RunError::AskedToStop(request.clone()));
+        }
         if self.intent.goal != Goal::Undo
             && std::mem::replace(&mut self.state.is_paused, pause.is_some()) != pause.is_some()
         {
@@ -160,6 +176,8 @@ impl Loop<'_, '_> {
         decision.events.iter().for_each(|event| self.emitter.sink.event(event));
         self.notifier.queued.append(&mut decision.notifications);
         self.state.pools = std::mem::take(&mut decision.pools);
+        self.state.pools.iter_mut().for_each(|pool| self.state.progress.stamp(now, input.cluster(), pool));
+        self.notifier.queued.extend(self.announcer.on_decision(input, &self.state.pools));
         self.emitter.sink.progress(&self.state.pools);
         decision
     }

@@ -99,7 +99,8 @@ impl World {
     }
 
     pub fn restart(&mut self, id: &ObjectRef, version: &str, now: Timestamp) -> ClusterResult<()> {
-        let found = self.apps.iter_mut().find(|app| app.name == id.name && app.workload().resource_version == version);
+        let found =
+            self.apps.iter_mut().find(|app| app.id("app").uid == id.uid && app.workload().resource_version == version);
         let app = found.ok_or_else(|| ClusterError::new(ApiErrorKind::Conflict, "the Deployment has been modified"))?;
         (app.restarted_at, app.settled_at) = (Some(now.to_string()), None);
         let change = Change::Put(Object::Workload(app.workload().into()));

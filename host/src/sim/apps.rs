@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::{App, AppKind, SimPod, World};
 use crate::model::{
-    Budget, Change, Container, Kind, LabelSelector, Labels, Node, Object, Owner, Pod, RESTARTED_AT, Requirements,
+    Budget, Change, Container, Kind, LabelSelector, Labels, Node, Object, ObjectRef, Owner, Pod, RESTARTED_AT,
+    Requirements, Uid,
 };
 
 const GRACE_PERIOD: Duration = Duration::from_secs(30);
@@ -66,21 +67,22 @@ impl World {
         let nodes = uids.into_iter().filter_map(|uid| Some(&self.nodes.get(uid)?.object));
         let names = nodes.filter(|it| self.apps[app].kind != AppKind::Static || it.is_control_plane()).map(Node::name);
         let without_pod = names.filter(|name| self.pods_on(name).all(|pod| pod.app != app));
-        without_pod.map(str::to_owned).collect_vec().iter().for_each(|node| self.create_pod(app, node, node));
+        without_pod.map(str::to_owned).collect_vec().iter().for_each(|node| drop(self.create_pod(app, node, node)));
     }
 
-    fn create_pod(&mut self, app: usize, suffix: &str, node: &str) {
-        let App { namespace, name, kind, cpu, restarted_at, .. } = self.apps[app].clone();
+    pub(super) fn create_pod(&mut self, app: usize, suffix: &str, node: &str) -> Uid {
+        let App { namespace, name, kind, cpu, restarted_at, origin, .. } = self.apps[app].clone();
         let mut object = Pod { metadata: self.meta(&namespace, format!("{name}-{suffix}")), ..Pod::default() };
+        origin.iter().for_each(|origin| origin.shape_pod(&mut object));
         let api_version = if kind == AppKind::Custom { "example.com/v1" } else { "apps/v1" }.to_owned();
         let uid = self.apps[app].id("app").uid;
-        let owner = Owner { api_version, kind: kind.to_string(), name: name.clone(), uid, controller: true };
+        let owner = Owner { api_version, kind: kind.to_string(), name, uid, controller: true };
         if let Some(cpu) = cpu {
             let resources = Requirements { requests: Labels::from([("cpu".into(), cpu.into())]).into() };
             object.spec.containers = vec![Container { resources, ..Container::default() }].into();
         }
         object.metadata.owner_references.edit(|owners| owners.push(owner));
-        object.metadata.labels.edit(|labels| labels.insert("app".into(), name));
+        object.metadata.labels.edit(|labels| labels.extend([self.apps[app].label()]));
         object
             .metadata
             .annotations
@@ -96,6 +98,7 @@ impl World {
         let uid = object.metadata.uid.clone();
         self.pods.insert(uid.clone(), SimPod { object, app, bound_at: self.now, is_syncing: false });
         self.edit_pod(&uid, |_| {});
+        uid
     }
 
     fn run_budget(&mut self, index: usize) {
@@ -107,11 +110,11 @@ impl World {
             return;
         }
         let status = Budget {
-            id: app.id("budget"),
-            selector: Some(LabelSelector {
-                match_labels: [("app".into(), app.name.clone())].into(),
-                ..LabelSelector::default()
-            }),
+            id: ObjectRef {
+                name: app.origin.as_ref().map_or(&app.name, |it| &it.budget_name).clone(),
+                ..app.id("budget")
+            },
+            selector: Some(LabelSelector { match_labels: [app.label()].into(), ..LabelSelector::default() }),
             observed: true,
             allowed: healthy.saturating_sub(desired_healthy),
             expected: app.replicas,

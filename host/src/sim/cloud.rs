@@ -76,10 +76,18 @@ impl World {
         let in_zone = |zone: &str| self.members(group).filter(|(_, it)| it.is_alive() && it.zone == zone).count();
         let CloudGroup { zones, boot, .. } = &self.groups[group];
         let zone = zones.iter().copied().min_by_key(|zone| (Some(*zone) != wanted, in_zone(zone))).unwrap_or_default();
-        let (index, boot) = (self.machines.len(), *boot);
-        let id = format!("i-{:04}", index + 1);
+        let boot = *boot;
+        let index = self.add_starting_machine(group, zone, image);
+        let boot = self.about(boot);
+        self.after(boot / 4, move |world| world.set_life(index, Life::Running));
+        self.after(boot, move |world| world.boot(index));
+        self.needs_reconcile = true;
+        index
+    }
+
+    fn add_starting_machine(&mut self, group: usize, zone: &'static str, image: Image) -> usize {
         self.machines.push(Machine {
-            id,
+            id: format!("i-{:04}", self.machines.len() + 1),
             group,
             zone,
             image,
@@ -90,10 +98,13 @@ impl World {
             update: None,
         });
         self.groups[group].census[Life::Starting as usize] += 1;
-        let boot = self.about(boot);
-        self.after(boot / 4, move |world| world.set_life(index, Life::Running));
-        self.after(boot, move |world| world.boot(index));
-        self.needs_reconcile = true;
+        self.machines.len() - 1
+    }
+
+    pub(super) fn add_running_machine(&mut self, group: usize, zone: &'static str, image: Image) -> usize {
+        let index = self.add_starting_machine(group, zone, image);
+        self.groups[group].size += 1;
+        self.set_life(index, Life::Running);
         index
     }
 

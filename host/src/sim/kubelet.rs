@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Flaw, Health, Image, SimNode, World};
+use super::{Flaw, Health, Image, SimNode, World, origin::shape_node};
 use crate::model::{Change, Condition, Kind, Labels, Node, Object, Taint, Timestamp, Uid};
 
 const VERSION: &str = "v1.34.0";
@@ -32,6 +32,10 @@ impl World {
         let labels = [("topology.kubernetes.io/zone", machine.zone)].into_iter().chain(role).collect_vec();
         let uid = self.register(name, format!("sim://{}", machine.id), &labels, Some(index));
         self.report_kubelet(&uid, &machine.image);
+        if let Some(model) = self.groups[machine.group].origin.as_ref().and_then(|it| it.node_in(machine.zone)).cloned()
+        {
+            self.edit_node(&uid, |node| shape_node(node, &model));
+        }
         if machine.image.flaw != Some(Flaw::NeverReady) {
             self.set_health_after(Duration::from_secs(1), &uid, Health::Ready);
         }
@@ -77,6 +81,9 @@ impl World {
     pub fn report_kubelet(&mut self, uid: &str, image: &Image) {
         let Some(node) = self.nodes.get_mut(uid) else { return };
         node.silent_since = None;
+        if self.is_copy {
+            return;
+        }
         let mut reported = node.object.clone();
         if let Some(version) = image.name.strip_prefix("k8s-") {
             version.clone_into(&mut reported.status.node_info.kubelet_version);

@@ -35,9 +35,10 @@ impl World {
         index.by_name.insert(object.name().to_owned(), uid.to_owned());
         index.by_machine.extend(machine.map(|machine| (machine, uid.to_owned())));
         index.dirty_nodes.insert(uid.to_owned());
-        if *health == Health::Ready && !object.spec.unschedulable && !object.is_control_plane() {
+        if *health == Health::Ready && !object.spec.unschedulable && (self.is_copy || !object.is_control_plane()) {
             let pods = index.pods_by_node.get(object.name()).map_or(0, BTreeSet::len);
-            let score = (machine.is_none(), !object.spec.taints.is_empty(), pods, uid.to_owned());
+            let is_avoided = object.spec.taints.iter().any(|it| !self.is_copy || it.effect == "PreferNoSchedule");
+            let score = (machine.is_none() && !self.is_copy, is_avoided, pods, uid.to_owned());
             index.schedulable.insert(score.clone());
             index.scores.insert(uid.to_owned(), score);
         }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
+use super::GroupOrigin;
 use crate::model::{Finding, PluginError, PluginErrorKind, Timestamp};
 
 pub const OUT_OF_STOCK: &str = "the zone has no machines of this type left";
@@ -44,6 +45,7 @@ pub struct CloudGroup {
     pub hosts_the_server: bool,
     /// Whether a resize is creating its machines one by one.
     pub is_creating: bool,
+    pub origin: Option<GroupOrigin>,
     pub(super) is_launching: bool,
     /// How many of its machines are in each lifecycle state, indexed by `Life`.
     pub(super) census: [u32; 4],
@@ -161,6 +163,7 @@ impl CloudGroup {
             is_deleted: false,
             hosts_the_server: false,
             is_creating: false,
+            origin: None,
             is_launching: false,
             census: [0; 4],
         }

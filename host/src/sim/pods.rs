@@ -36,6 +36,9 @@ impl World {
     }
 
     fn filter_failure(&self, node: &SimNode, pod: &Pod) -> Option<&'static str> {
+        if self.is_copy {
+            return self.obstacle_in_copy(node, pod);
+        }
         if node.object.spec.taints.iter().any(|taint| taint.effect != "PreferNoSchedule") {
             return Some("node(s) had untolerated taint(s)");
         }

@@ -16,8 +16,8 @@ use super::{
 };
 use crate::{
     model::{
-        ApiErrorKind, Change, ClusterError, ClusterName, ControlRequests, CustomController, History, Kind, Node,
-        NodeEvent, NodePatch, ObjectRef, Permission, Pod, PodEvent, SavedTargets, Scale, Timestamp,
+        ApiErrorKind, Change, ClusterError, ClusterName, ControlRequests, CustomController, DeprecatedApi, History,
+        Kind, Node, NodeEvent, NodePatch, ObjectRef, Permission, Pod, PodEvent, SavedTargets, Scale, Timestamp,
     },
     ports::{
         ClusterReader, ClusterResult, ClusterWriter, EventRecorder, Lease, LeaseStore, PodRemoval, StateStore,
@@ -86,6 +86,11 @@ impl ClusterReader for Connection {
 
     async fn version(&self) -> ClusterResult<String> {
         self.call_api_server(Call::Read, |world| Ok(world.server_version())).await
+    }
+
+    async fn deprecated_apis(&self) -> ClusterResult<Vec<DeprecatedApi>> {
+        // The simulated API server has no deprecated APIs.
+        Ok(Vec::new())
     }
 
     async fn readyz_failure(&self) -> ClusterResult<Option<String>> {

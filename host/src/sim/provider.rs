@@ -171,7 +171,7 @@ impl Provider for NativeProvider {
 }
 
 pub(super) fn later(reason: &str) -> Later {
-    Later { reason: reason.to_owned(), retry_after: Duration::from_secs(3) }
+    Later::new(reason, Duration::from_secs(3))
 }
 
 /// Registers the instance with its load balancer, or deregisters it, which takes two calls as connections drain.
@@ -193,7 +193,7 @@ fn hold(world: &mut World, group: usize, room: Bounds, protect: bool, stored: &U
     }
     undo.extend(protect.then_some((PROTECTION, Default::default())));
     if undo != *stored {
-        let later = Later { reason: "holding".to_owned(), retry_after: Duration::ZERO };
+        let later = Later::new("holding", Duration::ZERO);
         return Ok(Progress::Pending { later, memo: serde_json::to_string(&undo).ok() });
     }
     world.groups[group].protection.iter_mut().for_each(|is_protected| *is_protected |= protect);

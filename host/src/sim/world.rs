@@ -29,6 +29,8 @@ pub struct World {
     /// Whether scheduled faults take effect.
     pub are_faults_enabled: bool,
     pub rules: Rules,
+    /// Whether it is a copy of a real cluster. Things then take their measured time, with no random spread.
+    pub is_copy: bool,
 
     /// All groups, including deleted ones.
     pub groups: Vec<CloudGroup>,
@@ -90,6 +92,7 @@ impl World {
             api_faults,
             are_faults_enabled: false,
             rules,
+            is_copy: false,
             groups,
             targets,
             machines,
@@ -201,7 +204,7 @@ impl World {
     /// The duration, give or take a quarter.
     pub fn about(&mut self, duration: Duration) -> Duration {
         let milliseconds = duration.as_millis() as u64;
-        self.span(milliseconds * 3 / 4..=milliseconds * 5 / 4)
+        if self.is_copy { duration } else { self.span(milliseconds * 3 / 4..=milliseconds * 5 / 4) }
     }
 
     pub fn chance(&mut self, percent: u8) -> bool {

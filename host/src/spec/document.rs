@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Metadata, Rollout, Spec};
 
@@ -18,6 +18,9 @@ pub struct Document {
     _kind: Kind,
     metadata: ObjectMeta,
     spec: Spec,
+    #[serde(rename = "status")]
+    #[schemars(skip)]
+    _status: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,10 +48,38 @@ struct ObjectMeta {
     _namespace: Option<String>,
     /// Accepted as on any Kubernetes object. The command line does not use them.
     #[serde(rename = "labels")]
-    _labels: Option<BTreeMap<String, String>>,
+    _labels: Option<BTreeMap<String, Option<String>>>,
     /// Accepted as on any Kubernetes object. The command line does not use them.
     #[serde(rename = "annotations")]
-    _annotations: Option<BTreeMap<String, String>>,
+    _annotations: Option<BTreeMap<String, Option<String>>>,
+    // The API server adds the rest, and `kubectl get -o yaml` prints it.
+    #[serde(rename = "uid")]
+    #[schemars(skip)]
+    _uid: Option<IgnoredAny>,
+    #[serde(rename = "resourceVersion")]
+    #[schemars(skip)]
+    _resource_version: Option<IgnoredAny>,
+    #[serde(rename = "generation")]
+    #[schemars(skip)]
+    _generation: Option<IgnoredAny>,
+    #[serde(rename = "creationTimestamp")]
+    #[schemars(skip)]
+    _creation_timestamp: Option<IgnoredAny>,
+    #[serde(rename = "finalizers")]
+    #[schemars(skip)]
+    _finalizers: Option<IgnoredAny>,
+    #[serde(rename = "ownerReferences")]
+    #[schemars(skip)]
+    _owner_references: Option<IgnoredAny>,
+    #[serde(rename = "managedFields")]
+    #[schemars(skip)]
+    _managed_fields: Option<IgnoredAny>,
+    #[serde(rename = "deletionTimestamp")]
+    #[schemars(skip)]
+    _deletion_timestamp: Option<IgnoredAny>,
+    #[serde(rename = "deletionGracePeriodSeconds")]
+    #[schemars(skip)]
+    _deletion_grace_period: Option<IgnoredAny>,
 }
 
 impl From<Document> for Rollout {

@@ -39,5 +39,5 @@ pub use secret::{Secret, Setting};
 pub use source::Source;
 pub use text::Text;
 pub use trust::{Trust, TrustedSigner};
-pub use validate::{check_endpoints, is_builtin_endpoint};
+pub use validate::{check_endpoints, check_rollout_name, is_builtin_endpoint};
 pub use version::Version;

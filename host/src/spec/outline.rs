@@ -10,7 +10,8 @@ use serde_saphyr::{Location, Spanned};
 
 #[derive(Clone, Debug)]
 pub enum Outline {
-    Scalar,
+    /// With its value, if that is text.
+    Scalar(String),
     List(Vec<Spanned<Outline>>),
     Map(Vec<(Spanned<String>, Spanned<Outline>)>),
 }
@@ -26,14 +27,28 @@ impl Outline {
     /// The position of a field such as `spec.pools[0].name`, or of its nearest ancestor that is present.
     pub fn find(&self, path: &str) -> Option<FieldLocation> {
         let (name, child, rest) = self.step(path.strip_prefix('.').unwrap_or(path))?;
-        let value =
-            if matches!(child.value, Self::Scalar) && !child.defined.span().is_empty() { child.defined } else { name };
+        let value = if matches!(child.value, Self::Scalar(_)) && !child.defined.span().is_empty() {
+            child.defined
+        } else {
+            name
+        };
         child.value.find(rest).or(Some(FieldLocation { name, value }))
+    }
+
+    /// The `kind` of a Kubernetes object.
+    pub fn kind(&self) -> Option<&str> {
+        if let Self::Scalar(kind) = &self.step("kind")?.1.value { Some(kind) } else { None }
+    }
+
+    /// The `items` of a Kubernetes list, as `kubectl get -o yaml` prints it.
+    pub fn items(&self) -> Option<&[Spanned<Self>]> {
+        self.kind().filter(|kind| kind.ends_with("List"))?;
+        if let Self::List(items) = &self.step("items")?.1.value { Some(items) } else { None }
     }
 
     fn step<'a>(&self, path: &'a str) -> Option<(Location, &Spanned<Self>, &'a str)> {
         match self {
-            Self::Scalar => None,
+            Self::Scalar(_) => None,
             Self::List(items) => {
                 let (index, rest) = path.strip_prefix('[')?.split_once(']')?;
                 let item = items.get(index.parse::<usize>().ok()?)?;
@@ -60,7 +75,7 @@ struct OutlineVisitor;
 macro_rules! scalars {
     ($($visit:ident($($value:ty)?)),*) => {$(
         fn $visit<E: Error>(self $(, _: $value)?) -> Result<Outline, E> {
-            Ok(Outline::Scalar)
+            Ok(Outline::Scalar(String::new()))
         }
     )*};
 }
@@ -72,8 +87,12 @@ impl<'de> Visitor<'de> for OutlineVisitor {
         f.write_str("a YAML value")
     }
 
-    scalars!(visit_unit(), visit_bool(bool), visit_str(&str), visit_f64(f64));
+    scalars!(visit_unit(), visit_bool(bool), visit_f64(f64));
     scalars!(visit_i64(i64), visit_u64(u64), visit_i128(i128), visit_u128(u128));
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Outline, E> {
+        Ok(Outline::Scalar(text.to_owned()))
+    }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Outline, A::Error> {
         std::iter::from_fn(|| list.next_element().transpose()).collect::<Result<_, _>>().map(Outline::List)

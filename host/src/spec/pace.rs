@@ -23,7 +23,7 @@ pub struct PoolStep {
     #[serde(default, with = "As::<Span>")]
     #[schemars(with = "Span")]
     pub soak: Duration,
-    /// Then wait for `noderoll resume`.
+    /// Then wait for `noderoll approve`.
     #[serde(default, with = "As::<Flag>")]
     #[schemars(with = "Flag")]
     pub approval: bool,

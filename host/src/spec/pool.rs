@@ -31,6 +31,10 @@ pub struct Pool {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub version: Option<Version>,
+    /// Nodes that are older than this are outdated, whatever they were made from.
+    #[serde(default, with = "As::<Option<Span>>", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Span>")]
+    pub max_age: Option<Duration>,
     /// A number of nodes, or a `min` and `max` between which the size is left to an autoscaler.
     #[serde(default, with = "As::<Option<Extent>>", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Extent>")]
@@ -270,6 +274,7 @@ impl Pool {
             strategy: Strategy::Replace,
             target: None,
             version: None,
+            max_age: None,
             size: None,
             node_labels: BTreeMap::new(),
             node_taints: Vec::new(),

@@ -36,6 +36,10 @@ pub struct Spec {
     #[serde(with = "As::<Option<Span>>", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Span>")]
     pub pause_timeout: Option<Duration>,
+    /// After how long without progress the hooks are told that a pool is `stalled`. By default 10m.
+    #[serde(with = "As::<Option<Span>>", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Span>")]
+    pub stalled_after: Option<Duration>,
     /// Plugins that decide when a node may go and how its pods are treated. They apply to every pool.
     #[serde(deserialize_with = "or_default")]
     pub policies: Vec<PluginUse>,
@@ -56,6 +60,10 @@ pub struct Spec {
 impl Spec {
     pub fn pause_timeout_or_default(&self) -> Duration {
         self.pause_timeout.unwrap_or(Duration::from_secs(24 * 3600))
+    }
+
+    pub fn stalled_after_or_default(&self) -> Duration {
+        self.stalled_after.unwrap_or(Duration::from_secs(10 * 60))
     }
 
     pub fn policies_of<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a PluginUse> {

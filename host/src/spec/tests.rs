@@ -167,7 +167,7 @@ fn a_bad_pool_is_refused_with_line_field_and_hint() {
     prod.yaml:8: spec.pools[0].maxsurge: unknown field `maxsurge` (did you mean `maxSurge`?)
     prod.yaml:9: spec.pools[0].drain.timeut: unknown field `timeut` (did you mean `timeout`?)
     prod.yaml:8: spec.pools[0].drain.timeout:5m: unknown field `timeout:5m` (did you mean `timeout`?)
-    prod.yaml:8: spec.pools[0].colour: unknown field `colour` (expected `name`, `role`, `provider`, `strategy`, `target`, `version`, `size`, `nodeLabels`, `nodeTaints`, `absent`, `perGroup`, `maxSurge`, `maxUnavailable`, `canary`, `steps`, `onFailure`, `zones`, `after`, `settle`, `readyTimeout`, `updateTimeout`, `listingLag`, `pollInterval`, `etcdMemberRemoval`, `interval`, `drain`, `policies`, `validators`, `hooks`)
+    prod.yaml:8: spec.pools[0].colour: unknown field `colour` (expected `name`, `role`, `provider`, `strategy`, `target`, `version`, `maxAge`, `size`, `nodeLabels`, `nodeTaints`, `absent`, `perGroup`, `maxSurge`, `maxUnavailable`, `canary`, `steps`, `onFailure`, `zones`, `after`, `settle`, `readyTimeout`, `updateTimeout`, `listingLag`, `pollInterval`, `etcdMemberRemoval`, `interval`, `drain`, `policies`, `validators`, `hooks`)
     prod.yaml:8: spec.pools[0].role: unknown value `controlplane` (did you mean `control-plane`?)
     prod.yaml:9: duplicate mapping key `canary` is not allowed here (keep one of the two)
     prod.yaml:8: spec.pools[0].maxSurge: `101%` is more than the whole pool: the most is `100%`
@@ -316,7 +316,7 @@ fn what_is_not_one_rollout_is_refused() {
 fn input_that_is_not_text_or_never_ends_is_refused() {
     let dir = Path::new(".");
     assert_eq!(Text::read_from("-", io::repeat(b'#'), dir).unwrap_err().message(), "the file is larger than 1 MiB");
-    assert!(Text::read_from("-", &b"\xff\xfea\0"[..], dir).unwrap_err().message().contains("not UTF-8"));
+    assert!(Text::read_from("-", &b"caf\xe9"[..], dir).unwrap_err().message().contains("not UTF-8"));
     assert!(File::read(repository().join("absent.yaml")).unwrap_err().message().starts_with("cannot read"));
 }
 

@@ -9,7 +9,7 @@ use std::{
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use super::{SpecError, error::Problem, outline::Outline, yaml};
+use super::{SpecError, error::Problem, yaml};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -19,7 +19,7 @@ pub struct Text {
     pub dir: PathBuf,
     name: String,
     text: String,
-    root: serde_saphyr::Spanned<Outline>,
+    root: yaml::Root,
 }
 
 impl Text {
@@ -50,11 +50,14 @@ impl Text {
         yaml::deserialize(&self.name, &self.text, &self.root)
     }
 
+    /// The file's `spec` as it is written, with its aliases expanded.
+    pub fn spec(&self) -> serde_json::Value {
+        self.meaning::<serde_json::Value>().map_or_else(|_| self.text.clone().into(), |mut it| it["spec"].take())
+    }
+
     /// A hash of the file's `spec`. Whitespace, comments and the file's location do not affect it.
     pub fn digest(&self) -> String {
-        let meaning = self.meaning::<serde_json::Value>();
-        let meaning = meaning.map_or_else(|_| self.text.clone(), |it| it["spec"].to_string());
-        hex::encode(&Sha256::digest(meaning)[..8])
+        hex::encode(&Sha256::digest(self.spec().to_string())[..8])
     }
 
     /// An error at a field such as `spec.pools[0].provider.config.groups[0]`. If the file lacks that
@@ -64,7 +67,7 @@ impl Text {
     }
 
     pub(super) fn locate(&self, problem: Problem) -> SpecError {
-        let location = self.root.value.find(&problem.field).map(|place| place.value);
+        let location = self.root.object().value.find(&problem.field).map(|place| place.value);
         problem.in_file(&self.name).with_location(&self.text, location)
     }
 }
@@ -73,8 +76,12 @@ fn text_of(reader: impl Read) -> Result<String, Problem> {
     let mut bytes = Vec::new();
     reader.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(&error))?;
     check_size(&bytes)?;
-    String::from_utf8(bytes)
-        .map_err(|error| Problem::new(format!("the file is not UTF-8: {error}")).hint("save it as UTF-8"))
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, encoding, true) => {
+            Err(Problem::new(format!("the file is not {}", encoding.name())).hint("save it as UTF-8"))
+        }
+    }
 }
 
 fn check_size(bytes: &[u8]) -> Result<(), Problem> {

@@ -13,21 +13,45 @@ use super::{
 
 const HEADER_HINT: &str = "a rollout file begins with `apiVersion: noderoll.dev/v1` and `kind: Rollout`";
 
-/// The first parsing pass: checks the syntax and records the position of each field.
-pub fn outline(name: &str, text: &str) -> Result<Spanned<Outline>, SpecError> {
-    let fail = |problem: Problem, location| problem.in_file(name).with_location(text, location);
-    let documents: Vec<Spanned<Outline>> = serde_saphyr::from_str_multiple_with_options(text, options())
-        .map_err(|error| fail(explain(&error), error.location()))?;
-    single_document(documents).map_err(|(problem, location)| fail(problem, location))
+/// The document of a file that counts.
+#[derive(Clone, Debug)]
+pub struct Root {
+    document: Spanned<Outline>,
+    /// If the document is a Kubernetes list, the position of the item that counts.
+    item: Option<usize>,
 }
 
-pub fn deserialize<T: DeserializeOwned>(name: &str, text: &str, root: &Spanned<Outline>) -> Result<T, SpecError> {
-    let mut track = Track::new();
-    let error = match document(from_line_of(root.defined, text), &mut track) {
+impl Root {
+    pub fn object(&self) -> &Spanned<Outline> {
+        self.item.and_then(|item| self.document.value.items()?.get(item)).unwrap_or(&self.document)
+    }
+}
+
+/// The first parsing pass: checks the syntax and records the position of each field.
+pub fn outline(name: &str, text: &str) -> Result<Root, SpecError> {
+    let fail = |problem: Problem, location| problem.in_file(name).with_location(text, location);
+    let mut documents: Vec<Spanned<Outline>> = serde_saphyr::from_str_multiple_with_options(text, options())
+        .map_err(|error| fail(explain(&error), error.location()))?;
+    let position = choose(&documents).map_err(|(problem, location)| fail(problem, location))?;
+    let document = documents.swap_remove(position);
+    let item = document.value.items().map(choose).transpose().map_err(|(problem, location)| fail(problem, location))?;
+    Ok(Root { document, item })
+}
+
+pub fn deserialize<T: DeserializeOwned>(name: &str, text: &str, root: &Root) -> Result<T, SpecError> {
+    let (mut track, own_text) = (Track::new(), from_line_of(root.document.defined, text));
+    let outcome = match root.item {
+        None => document(own_text, &mut track),
+        Some(item) => document::<serde_json::Value>(own_text, &mut Track::new()).and_then(|list| {
+            let item = serde_path_to_error::Deserializer::new(&list["items"][item], &mut track);
+            T::deserialize(item).map_err(serde::de::Error::custom)
+        }),
+    };
+    let error = match outcome {
         Ok(document) => return Ok(document),
         Err(error) => error,
     };
-    let path = track.path().to_string();
+    let (path, root) = (track.path().to_string(), root.object());
     let field = path.trim_start_matches('.');
     let is_unknown_field = matches!(error.original_error(), Error::SerdeUnknownField { .. });
     let location =
@@ -51,13 +75,16 @@ fn options() -> Options {
     }
 }
 
-fn single_document(documents: Vec<Spanned<Outline>>) -> Result<Spanned<Outline>, (Problem, Option<Location>)> {
-    let mut documents = documents.into_iter();
-    match (documents.next(), documents.next()) {
-        (Some(root @ Spanned { value: Outline::Map(_), .. }), None) => Ok(root),
-        (Some(root), None) => Err((Problem::new("this is not a rollout file").hint(HEADER_HINT), Some(root.defined))),
-        (None, _) => Err((Problem::new("the file is empty").hint(HEADER_HINT), None)),
-        (_, Some(second)) => Err((
+/// Returns the position of the one object that is for noderoll. Those of other kinds beside it are for `kubectl`.
+fn choose(objects: &[Spanned<Outline>]) -> Result<usize, (Problem, Option<Location>)> {
+    let is_foreign = |object: &Outline| object.kind().is_some_and(|kind| kind != "Rollout") && object.items().is_none();
+    let mut own = objects.iter().enumerate().filter(|(_, object)| objects.len() == 1 || !is_foreign(&object.value));
+    let not_a_rollout = |at| (Problem::new("this is not a rollout file").hint(HEADER_HINT), Some(at));
+    match (own.next(), own.next(), objects.first()) {
+        (_, _, None) => Err((Problem::new("the file is empty").hint(HEADER_HINT), None)),
+        (Some((position, Spanned { value: Outline::Map(_), .. })), None, _) => Ok(position),
+        (Some((_, object)), None, _) | (None, _, Some(object)) => Err(not_a_rollout(object.defined)),
+        (_, Some((_, second)), _) => Err((
             Problem::new("a second document begins here").hint("keep one rollout in each file"),
             Some(second.defined),
         )),
@@ -76,7 +103,7 @@ fn document<T: DeserializeOwned>(text: &str, track: &mut Track) -> Result<T, Err
         document = Some(T::deserialize(serde_path_to_error::Deserializer::new(yaml, track))?);
         Ok(())
     });
-    // The first pass showed that anything after the document is empty, so ignore a parser error about it.
+    // The first pass has checked the other documents, so ignore a parser error about there being any.
     document.ok_or_else(|| outcome.err().unwrap_or_else(|| serde::de::Error::custom("the file is empty")))
 }
 

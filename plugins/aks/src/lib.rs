@@ -1,3 +1,3 @@
 //! The `aks` plugin. Its code is in `clouds/azure`.
 
-noderoll_sdk::export!(noderoll_azure::Aks: Provider);
+noderoll_sdk::export!(noderoll_azure::Aks: Provider, Discovery);

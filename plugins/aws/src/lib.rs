@@ -1,3 +1,3 @@
 //! The `aws` plugin. Its code is in `clouds/aws`.
 
-noderoll_sdk::export!(noderoll_aws::Aws: Provider);
+noderoll_sdk::export!(noderoll_aws::Aws: Provider, Discovery);

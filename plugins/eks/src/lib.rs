@@ -1,3 +1,3 @@
 //! The `eks` plugin. Its code is in `clouds/aws`.
 
-noderoll_sdk::export!(noderoll_aws::Eks: Provider);
+noderoll_sdk::export!(noderoll_aws::Eks: Provider, Discovery);

@@ -1,3 +1,3 @@
 //! The `gcp` plugin. Its code is in `clouds/gcp`.
 
-noderoll_sdk::export!(noderoll_gcp::Gcp: Provider);
+noderoll_sdk::export!(noderoll_gcp::Gcp: Provider, Discovery);

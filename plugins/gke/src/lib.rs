@@ -1,3 +1,3 @@
 //! The `gke` plugin. Its code is in `clouds/gcp`.
 
-noderoll_sdk::export!(noderoll_gcp::Gke: Provider);
+noderoll_sdk::export!(noderoll_gcp::Gke: Provider, Discovery);

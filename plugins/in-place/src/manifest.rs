@@ -86,6 +86,7 @@ fn variables<'a>(node: &'a Node, goal: Goal<'a>) -> Vec<(&'a str, &'a str)> {
     let target = goal.target;
     let own = [
         ("NODEROLL_NODE", Some(node.metadata.name.as_str())),
+        ("NODEROLL_FIRST_CONTROL_PLANE", goal.is_first_control_plane.then_some("true")),
         ("NODEROLL_REVISION", goal.revision),
         ("NODEROLL_VERSION", goal.version),
         ("NODEROLL_NAME", target.name.as_deref()),

@@ -67,6 +67,11 @@ impl Node {
         self.metadata.annotations.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    pub(crate) fn unlabel(&self, key: &str) -> Result<()> {
+        let patch = json!({"metadata": {"uid": self.metadata.uid, "labels": {key: null}}});
+        CLUSTER.patch(&path!("/api/v1/nodes/{}", self.metadata.name), &patch)
+    }
+
     /// Sets or removes annotations in one patch. Nothing is written if they already match.
     pub(crate) fn annotate(&self, wanted: &[(&str, Option<&str>)]) -> Result<()> {
         if wanted.iter().all(|&(key, value)| self.annotation(key) == value) {

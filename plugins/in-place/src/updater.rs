@@ -10,12 +10,14 @@ use crate::{Method, Node, Target, agent, openshift, pods};
 
 /// How many times to check for a new version or boot ID. This gives a restarted kubelet a minute to report it.
 pub(crate) const MAX_CHECKS: u32 = 20;
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const SECONDS_BETWEEN_CHECKS: u64 = 3;
 
 /// Brings the nodes of a pool to a target.
 pub struct Updater<'a> {
     method: CheckedMethod<'a>,
     goal: Goal<'a>,
+    due_label: Option<&'a str>,
 }
 
 /// A target, together with the pool's revision, version and rollout name.
@@ -25,6 +27,8 @@ pub(crate) struct Goal<'a> {
     pub revision: Option<&'a str>,
     pub version: Option<&'a str>,
     pub rollout: &'a str,
+    /// Whether the node is the first of the control plane to be updated.
+    pub is_first_control_plane: bool,
 }
 
 /// The state of a node relative to the target.
@@ -70,8 +74,20 @@ impl<'a> Updater<'a> {
     /// Creates an updater for the target, with the pool's revision and version.
     pub fn new(method: &'a Method, target: &'a Target, pool: &'a Pool) -> Result<Self> {
         let (revision, version) = (pool.revision.as_deref(), pool.settings.version.as_deref());
-        let goal = Goal { target, revision, version, rollout: pool.owner.split('/').next().unwrap_or_default() };
-        Ok(Self { method: method.checked()?, goal })
+        let rollout = pool.owner.split('/').next().unwrap_or_default();
+        let goal = Goal { target, revision, version, rollout, is_first_control_plane: false };
+        Ok(Self { method: method.checked()?, goal, due_label: None })
+    }
+
+    /// Also takes a node for outdated while it has this label, unless that is `false`. An update takes the label off.
+    #[must_use]
+    pub fn when_labelled(self, due_label: Option<&'a str>) -> Self {
+        Self { due_label, ..self }
+    }
+
+    /// Whether this rollout has begun or finished an update of the node.
+    pub fn has_touched(&self, node: &Node) -> bool {
+        node.annotation(UPDATING).or(node.annotation(&self.goal.stamp_key())).is_some()
     }
 
     /// Returns the node's update status. `initial_revision` is the revision of a node that no update pod has run on, if
@@ -94,7 +110,8 @@ impl<'a> Updater<'a> {
                 ..UpdateStatus::default()
             },
         };
-        UpdateStatus { outdated: self.goal.mismatch(node).or(status.outdated), ..status }
+        let due = self.label_on(node).map(|label| format!("it has the label {label}"));
+        UpdateStatus { outdated: self.goal.mismatch(node).or(status.outdated).or(due), ..status }
     }
 
     /// Checks what can be checked before a node is drained. `node` is any node of the pool.
@@ -113,7 +130,9 @@ impl<'a> Updater<'a> {
         let node = memo.node()?;
         match (&self.method, &memo.stage) {
             (CheckedMethod::Pods(pods), Stage::Pods(stage)) => {
-                memo.apply_step(pods.step(stage, &node, self.goal, &op.id)?, Stage::Pods)
+                let is_first = matches!(stage, pods::Stage::Start) && self.is_first_control_plane(&node)?;
+                let goal = Goal { is_first_control_plane: is_first, ..self.goal };
+                memo.apply_step(pods.step(stage, &node, goal, &op.id)?, Stage::Pods)
             }
             (CheckedMethod::Agent(agent), Stage::Agent(stage)) => {
                 memo.apply_step(agent.step(stage, &node, self.goal.name())?, Stage::Agent)
@@ -124,6 +143,20 @@ impl<'a> Updater<'a> {
             },
             _ => Err(Error::failed("the config changed between `pod` and `agent` in mid-update: run again")),
         }
+    }
+
+    fn label_on(&self, node: &Node) -> Option<&str> {
+        self.due_label.filter(|label| node.metadata.label(label).is_some_and(|value| value != "false"))
+    }
+
+    /// It goes by the other nodes, so that a first node whose update has failed is still the first when it is tried again.
+    fn is_first_control_plane(&self, node: &Node) -> Result<bool> {
+        if node.metadata.label(CONTROL_PLANE).is_none() {
+            return Ok(false);
+        }
+        let is_ahead =
+            |other: &Node| other.metadata.uid != node.metadata.uid && self.status(other, None).outdated.is_none();
+        Ok(!Node::list(CONTROL_PLANE)?.iter().any(is_ahead))
     }
 
     fn begin(&self, node: Node) -> Result<Progress> {
@@ -144,6 +177,7 @@ impl<'a> Updater<'a> {
             if let Some(reason) = pods.clean_up(node, None)? {
                 return Ok(poll(reason).into());
             }
+            self.label_on(node).into_iter().try_for_each(|label| node.unlabel(label))?;
             node.annotate(&[(&self.goal.stamp_key(), self.goal.revision), (UPDATING, None)])?;
         }
         Ok(Progress::Done)

@@ -131,7 +131,9 @@ impl Spares {
                     spare.is_created = true;
                 }
                 None if spare.is_created && spare.likeness == Likeness::AsLarge => {
-                    let message = format!("Karpenter has found no machine for {name}: `kubectl get events` says why");
+                    let place = zone.map(|zone| format!(" in the zone {zone}")).unwrap_or_default();
+                    let message =
+                        format!("Karpenter has found no machine for {name}{place}: `kubectl get events` says why");
                     launched.shortfall = Some(Error::new(ErrorKind::NoCapacity, message));
                 }
                 None if spare.is_created => {

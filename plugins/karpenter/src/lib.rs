@@ -11,8 +11,10 @@ mod objects;
 mod spare;
 
 use noderoll_in_place::CLUSTER;
+use noderoll_sdk::Discovery;
+use noderoll_sdk::discovery::{Cluster, FoundPool};
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::{Bounds, Group, Launch, LaunchProgress, Pool, Strategy};
+use noderoll_sdk::provider::{Bounds, Finding, Group, Launch, LaunchProgress, Pool, Strategy};
 use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,7 +22,7 @@ use serde_json::{Value, json};
 use crate::node_class::Target;
 use crate::objects::{CLAIMS, Claim, NODE_POOLS, NodePool};
 
-export!(Karpenter: Provider);
+export!(Karpenter: Provider, Discovery);
 
 /// Karpenter NodePools in the cluster that is being rolled.
 #[derive(Deserialize, JsonSchema)]
@@ -28,6 +30,20 @@ export!(Karpenter: Provider);
 struct Karpenter {
     /// The names of the NodePools.
     node_pools: Vec<String>,
+}
+
+impl Discovery for Karpenter {
+    fn discover(cluster: &Cluster) -> Result<Vec<FoundPool>> {
+        // EKS Auto Mode has the same label on nodes that it replaces by its own rules.
+        let is_own = |node: &Node| node.metadata.label("eks.amazonaws.com/compute-type") != Some("auto");
+        let pools = cluster.nodes_by(|node| node.metadata.label("karpenter.sh/nodepool").filter(|_| is_own(node)));
+        let note = "A node is outdated once Karpenter finds it drifted. Or name another NodeClass here:";
+        let pool = |(name, nodes): (&str, Vec<_>)| {
+            FoundPool::new(name, json!({"nodePools": [name]}), nodes)
+                .advise(note, json!({"target": {"nodeClass": "NAME"}}))
+        };
+        Ok(pools.into_iter().map(pool).collect())
+    }
 }
 
 impl Plugin for Karpenter {
@@ -50,7 +66,12 @@ impl Plugin for Karpenter {
             return Err(Error::invalid_pool(field, "Karpenter decides how many nodes a NodePool has: remove this"));
         }
         let on_pools = |method| self.node_pools.iter().map(move |name| format!("{method} {NODE_POOLS}/{name}"));
+        // Only the NodePool tells the group and the kind of its NodeClass.
+        let of_class = usage
+            .target::<Target>()?
+            .map(|it| ["GET /apis/*".to_owned(), format!("GET /apis/*/*/*/{}", it.node_class)]);
         Ok(Needs::new()
+            .read("cluster", of_class.into_iter().flatten())
             .read("cluster", on_pools("GET"))
             .read("cluster", [format!("GET {CLAIMS}"), format!("GET {CLAIMS}/*"), "GET /api/v1/nodes".to_owned()])
             .write("cluster", on_pools("PATCH"))
@@ -68,6 +89,13 @@ impl Provider for Karpenter {
     fn list_groups(&self, pool: &Pool) -> Result<Vec<Group>> {
         let names: std::collections::BTreeSet<_> = self.node_pools.iter().collect();
         names.into_iter().map(|name| listing::group(&NodePool::existing(name)?, pool.target()?.as_ref())).collect()
+    }
+
+    fn preflight(&self, pool: &Pool) -> Result<Vec<Finding>> {
+        // A rollback goes to a NodeClass that the plugin has no grant to read.
+        let Some(target) = pool.target::<Target>()?.filter(|_| !pool.settings.rollback) else { return Ok(Vec::new()) };
+        let check = |name: &String| node_class::check(&NodePool::existing(name)?, &target);
+        self.node_pools.iter().filter_map(|name| check(name).transpose()).collect()
     }
 
     fn resize(&self, pool: &Pool, group: &str, expected: u32, size: u32, op: &Operation) -> Result<Progress> {

@@ -42,7 +42,9 @@ pub fn claim(name: &str, node_pool: &NodePool, like: Option<&Claim>, zone: Optio
     let machine = MACHINE.into_iter().filter(|_| likeness == Likeness::SameMachine).chain([ARCHITECTURE]);
     let kept = machine.filter_map(|key| Some((key, like?.label(key)?))).chain(zone.map(|zone| (ZONE_LABEL, zone)));
     let kept = kept.filter(|(key, value)| !labels.contains_key(*key) && allows(&requirements, key, value));
-    let fixed = labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain(kept);
+    // Karpenter for AWS before 1.0.9 refuses a requirement on the NodeClass's label.
+    let required = labels.iter().filter(|(key, _)| !key.ends_with("nodeclass"));
+    let fixed = required.map(|(key, value)| (key.as_str(), value.as_str())).chain(kept);
     let fixed: Vec<_> = fixed.map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]})).collect();
     let has_one_type = fixed.iter().any(|it| it["key"] == MACHINE[0]);
     requirements.extend(fixed);

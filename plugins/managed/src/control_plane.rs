@@ -46,9 +46,10 @@ pub fn list(service: &impl ControlPlane, pool: &Pool) -> Result<Vec<Group>> {
     let mut findings = vec![Finding::hosted_control_plane(&version)];
     findings.extend(addresses.iter().filter(|it| !it.is_empty()).map(|it| Finding::api_server(it)));
     if let Some(wanted) = wanted_version(pool)? {
-        findings.push(Finding::target_version(wanted.as_str()));
+        let is_past_it = wanted.is_reached_by(&version) && !wanted.admits(&version);
+        findings.push(Finding::target_version(if is_past_it { &version } else { wanted.as_str() }));
         let change = match failure {
-            _ if !wanted.admits(&version) => {
+            _ if !wanted.is_reached_by(&version) => {
                 Some(format!("its control plane goes from {version} to {}", wanted.as_str()))
             }
             Some(why) => Some(format!("its last change has failed, and is tried again: {why}")),
@@ -66,7 +67,7 @@ pub fn upgrade(service: &impl ControlPlane, pool: &Pool, op: &Operation) -> Resu
     if status.is_busy {
         return Ok(wait.into());
     }
-    if wanted.admits(&status.version) && status.failure.is_none() {
+    if wanted.is_reached_by(&status.version) && status.failure.is_none() {
         return Ok(Progress::Done);
     }
     match started {

@@ -5,6 +5,7 @@
 //! and deleted. A provider implements [`NodePools`] for that, and [`ControlPlane`] for the hosted control plane.
 
 pub mod control_plane;
+mod discovery;
 mod name;
 mod node_pool;
 mod owner;
@@ -13,6 +14,7 @@ mod usage;
 mod version;
 
 pub use control_plane::ControlPlane;
+pub use discovery::{SWAP_ADVICE, has_own_controller};
 pub use name::NameRules;
 pub use node_pool::{NodePool, Phase, Tags};
 pub use pools::{NewPool, NodePools, Selection};

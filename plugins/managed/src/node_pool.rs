@@ -30,7 +30,13 @@ pub trait NodePool {
     /// The target's fields in which a new pool gets the service's choice, whatever is asked for.
     const CHOSEN_BY_SERVICE: &[&str] = &[];
 
+    /// The target's fields for which `null` in `made_from` means "none", and not "as it is".
+    const MAY_BE_NONE: &[&str] = &[];
+
     fn name(&self) -> &str;
+
+    /// The labels and the taints that it gives its nodes.
+    fn labels_and_taints(&self) -> [&Value; 2];
 
     fn tags(&self) -> Tags;
 
@@ -50,7 +56,10 @@ pub trait NodePool {
         // A service fills some fields in only as it creates the pool.
         let is_unfinished = matches!(self.phase(), Phase::Creating | Phase::Failed(_));
         let is_excused = |key: &str| is_for_it && (is_unfinished || Self::CHOSEN_BY_SERVICE.contains(&key));
-        let mut wanted = target.as_object().into_iter().flatten().filter(|(key, it)| !it.is_null() && !is_excused(key));
+        let is_given =
+            |key: &str, it: &Value| !it.is_null() || (pool.settings.rollback && Self::MAY_BE_NONE.contains(&key));
+        let mut wanted =
+            target.as_object().into_iter().flatten().filter(|(key, it)| is_given(key, it) && !is_excused(key));
         let found = wanted.find(|(key, wanted)| !is_same(key, &own[*key], wanted));
         Ok(found.map(|(key, wanted)| format!("{key} {}, not {}", shown(&own[key]), shown(wanted))))
     }

@@ -72,7 +72,32 @@ pub fn named<S: NodePools>(service: &S, name: &str) -> Result<S::Pool> {
 
 pub fn list<S: NodePools>(service: &S, pool: &Pool) -> Result<Vec<Group>> {
     let pools = if pool.settings.absent { members(service)? } else { existing(service)? };
-    pools.iter().map(|node_pool| describe(service, node_pool, pool)).collect()
+    let is_the_copy =
+        |it: &&S::Pool| it.is_copy() && it.phase() == Phase::Ready && matches!(it.difference(pool), Ok(None));
+    let copy = pools.iter().find(is_the_copy).filter(|_| deletes(pool) && !pool.settings.rollback);
+    let group = |node_pool: &S::Pool| {
+        let mut group = describe(service, node_pool, pool)?;
+        group.findings.extend(copy.and_then(|copy| changed_since_copied(node_pool, copy)));
+        Ok(group)
+    };
+    pools.iter().map(group).collect()
+}
+
+/// Blocks a swap whose old node pool has got a label or a taint after it was copied, which would be lost with it.
+fn changed_since_copied<P: NodePool>(old: &P, copy: &P) -> Option<Finding> {
+    let entries = |pool: &P| {
+        let [labels, taints] = pool.labels_and_taints();
+        let labels =
+            labels.as_object().into_iter().flatten().map(|(key, value)| format!("label {key}={}", shown(value)));
+        Vec::from_iter(labels.chain(taints.as_array().into_iter().flatten().map(|it| format!("taint {}", shown(it)))))
+    };
+    let copied = entries(copy);
+    // A service may put a pool's own name into a label.
+    let lacking = entries(old)
+        .into_iter()
+        .find(|it| !copied.contains(it) && !copied.contains(&it.replace(old.name(), copy.name())))?;
+    let message = format!("{} has the {lacking}, and its copy {} does not", old.name(), copy.name());
+    Some(Finding::blocker("copy-differs", message).remedy("make the same change to the copy"))
 }
 
 fn describe<S: NodePools>(service: &S, node_pool: &S::Pool, pool: &Pool) -> Result<Group> {

@@ -7,6 +7,10 @@ use super::*;
 struct Named(&'static str, Tags);
 
 impl NodePool for Named {
+    fn labels_and_taints(&self) -> [&Value; 2] {
+        [&Value::Null; 2]
+    }
+
     fn name(&self) -> &str {
         self.0
     }

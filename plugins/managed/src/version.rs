@@ -39,6 +39,12 @@ impl Version {
         found.strip_prefix(&self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
     }
 
+    /// Whether `found` is this version, or a later patch of the same minor version, as after an automatic upgrade.
+    pub fn is_reached_by(&self, found: &str) -> bool {
+        let numbers = |text: &str| Vec::from_iter(text.split(['.', '-']).filter_map(|it| it.parse::<u32>().ok()));
+        self.admits(found) || (self.minor() == Self::new(found).minor() && numbers(found) > numbers(&self.0))
+    }
+
     /// The version to ask for in a new node pool. The service might take an alias for a patch above the control plane's.
     pub fn at_most<'a>(&'a self, control_plane: &'a str) -> &'a str {
         if self.admits(control_plane) { control_plane } else { &self.0 }

@@ -15,7 +15,7 @@ use crate::time::{Day, TimeOfDay, WholeDate, Zone};
 /// How many days ahead to search for an opening. A weekly window recurs within this time, even if daylight saving skips
 /// it once.
 const DAYS_SEARCHED: usize = 15;
-const MAX_WAIT: Duration = Duration::from_secs(60);
+const WHOLE_SEARCH: Duration = Duration::from_secs(DAYS_SEARCHED as u64 * 24 * 3600);
 
 /// A time of the week in which nodes may start.
 #[derive(Deserialize, JsonSchema)]
@@ -40,6 +40,15 @@ impl Window {
             return Err("`from` and `to` are the same: for whole days, leave both out");
         }
         Ok(())
+    }
+
+    fn describe(&self) -> String {
+        let days = self.days.as_ref().map(|days| Vec::from_iter(days.iter().map(|day| format!("{day:?}"))).join(", "));
+        let days = days.map_or("each day".to_owned(), |days| format!("on {days}"));
+        match self.opens() == self.closes() {
+            true => days,
+            false => format!("{days} from {} to {}", self.opens().strftime("%R"), self.closes().strftime("%R")),
+        }
     }
 
     fn opens(&self) -> Time {
@@ -81,6 +90,10 @@ impl Freeze {
         if self.last_day() < self.from.0 { Err("this freeze ends before it begins") } else { Ok(()) }
     }
 
+    fn dates(&self) -> String {
+        self.to.map_or(self.from.0.to_string(), |to| format!("{} to {}", self.from.0, to.0))
+    }
+
     fn last_day(&self) -> Date {
         self.to.unwrap_or(self.from).0
     }
@@ -108,11 +121,19 @@ impl Calendar<'_> {
         }
         let today = self.local(now).date();
         let cause = self.freeze_on(today).map_or_else(|| "outside the maintenance windows".into(), Freeze::describe);
-        let Some(opening) = self.next_opening(now) else { return Some(Wait::new(MAX_WAIT, cause)) };
+        let Some(opening) = self.next_opening(now) else { return Some(Wait::new(WHOLE_SEARCH, cause)) };
         let local = self.local(opening);
         let (date, hour, minute) = (local.date(), local.hour(), local.minute());
         let reason = format!("{cause}; nodes may start on {date} at {hour:02}:{minute:02} {}", self.zone.name);
-        Some(Wait::new(opening.duration_since(now).unsigned_abs().min(MAX_WAIT), reason))
+        Some(Wait::new(opening.duration_since(now).unsigned_abs(), reason))
+    }
+
+    pub fn summary(&self) -> Option<String> {
+        let windows = Vec::from_iter(self.windows.iter().map(Window::describe)).join(", and ");
+        let freezes = Vec::from_iter(self.freezes.iter().map(Freeze::dates)).join(", ");
+        let parts = [("only", windows), ("never on", freezes)].into_iter().filter(|(_, list)| !list.is_empty());
+        let parts = Vec::from_iter(parts.map(|(lead, list)| format!("{lead} {list}")));
+        (!parts.is_empty()).then(|| format!("nodes start {} ({})", parts.join(", but "), self.zone.name))
     }
 
     fn local(&self, time: Timestamp) -> DateTime {

@@ -54,7 +54,7 @@ impl Plugin for Rules {
         validate_each("windows", &self.windows, Window::validate)?;
         validate_each("freezes", &self.freezes, Freeze::validate)?;
         validate_each("maxInFlight", &self.max_in_flight, Limit::validate)?;
-        Ok(Needs::new())
+        Ok(Needs::new().summary(self.calendar().and_then(|calendar| calendar.summary())))
     }
 }
 

@@ -123,6 +123,10 @@ pub struct Event {
     /// The pool, and the node if the event is about one.
     #[serde(flatten)]
     pub context: Context,
+    /// In an announcement: the name of the kubeconfig's context.
+    pub cluster: Option<String>,
+    /// In an announcement: how far the rollout has come.
+    pub counts: Option<NodeCounts>,
 }
 
 /// The points at which hooks are called.
@@ -146,4 +150,28 @@ pub enum EventType {
     Finished,
     /// The pool has failed.
     Failed,
+    /// An announcement: a step waits for approval. A hook gets an announcement only if it names it, and nothing waits
+    /// for the hook.
+    AwaitingApproval,
+    /// An announcement: someone has paused the rollout. It has no pool.
+    Paused,
+    /// An announcement: a pool has made no progress for `stalledAfter`.
+    Stalled,
+    /// An announcement: a pool has begun to go back to its earlier target.
+    RollingBack,
+    /// An announcement: all pools have ended, with any result. It has no pool.
+    RolloutEnded,
+}
+
+/// The nodes of the pool that an announcement is about, or of all pools.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct NodeCounts {
+    /// How many there are, without surge nodes.
+    pub size: u32,
+    /// How many have been replaced or updated.
+    pub rolled: u32,
+    /// How many are still outdated.
+    pub outdated: u32,
 }

@@ -33,6 +33,12 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// In `preflight`: one way in which new machines differ from the outdated ones, such as `image: a → b`. `plan` leads
+    /// with these. Leave out values that may be secret, such as user data.
+    pub fn difference(message: impl Into<String>) -> Self {
+        Self::warning("difference", message)
+    }
+
     /// Creates a warning, which `plan` shows.
     pub fn warning(code: &str, message: impl Into<String>) -> Self {
         Self {
@@ -156,6 +162,11 @@ impl Finding {
     /// States the Kubernetes version that the target brings, so that the host can check the skew beforehand.
     pub fn target_version(version: &str) -> Self {
         Self { value: Some(version.to_owned()), ..Self::warning("target-version", "") }
+    }
+
+    /// In `preflight`: the new group can be created only while the API server has this minor version.
+    pub fn needs_server_version(version: &str) -> Self {
+        Self { value: Some(version.to_owned()), ..Self::warning("needs-server-version", "") }
     }
 
     /// Names a label that the group's Nodes have its name in. The host blocks a swap that pods would not follow.

@@ -47,6 +47,7 @@
 pub mod cloud;
 pub mod config;
 mod context;
+pub mod discovery;
 mod error;
 mod finding;
 mod hold;
@@ -71,7 +72,8 @@ use testing::host;
 #[cfg(target_arch = "wasm32")]
 use wasm::host;
 
-pub use context::{Activity, Context, DaemonSet, Event, EventType, InFlight, InstanceInfo, PoolInfo};
+pub use context::{Activity, Context, DaemonSet, Event, EventType, InFlight, InstanceInfo, NodeCounts, PoolInfo};
+pub use discovery::Discovery;
 pub use error::{Error, ErrorKind, Result};
 pub use jiff::Timestamp;
 pub use plugin::{Needs, Plugin, Role, Usage};

@@ -89,6 +89,8 @@ pub struct Needs {
     soak: bool,
     #[serde(rename = "admitsPool", skip_serializing_if = "std::ops::Not::not")]
     admits_pool: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -145,7 +147,13 @@ impl Needs {
         Self { admits_pool: true, ..self }
     }
 
-    /// Limits a hook to these events. A hook that names none is called for all events.
+    /// Says in a sentence what the config means for the rollout, such as its maintenance windows. `plan` shows it.
+    #[must_use]
+    pub fn summary(self, summary: impl Into<Option<String>>) -> Self {
+        Self { summary: summary.into(), ..self }
+    }
+
+    /// Limits a hook to these events. A hook that names none is called for all but the announcements.
     #[must_use]
     pub fn events(mut self, events: impl IntoIterator<Item = EventType>) -> Self {
         self.events.extend(events);

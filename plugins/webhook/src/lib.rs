@@ -10,6 +10,22 @@ use serde::Deserialize;
 
 export!(Webhook: Hook);
 
+const ALL_EVENTS: [EventType; 13] = [
+    EventType::Started,
+    EventType::NodeReady,
+    EventType::BeforeDrain,
+    EventType::AfterDrain,
+    EventType::NodeRemoved,
+    EventType::NodeRestored,
+    EventType::Finished,
+    EventType::Failed,
+    EventType::AwaitingApproval,
+    EventType::Paused,
+    EventType::Stalled,
+    EventType::RollingBack,
+    EventType::RolloutEnded,
+];
+
 /// Where to post the events of a rollout, and in what form.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -18,7 +34,7 @@ struct Webhook {
     endpoint: String,
     /// The form of the body. By default, `generic`.
     format: Option<Format>,
-    /// The events to post. By default, all.
+    /// The events to post. By default all for Slack, and all but the announcements in the generic form.
     events: Option<Vec<EventType>>,
 }
 
@@ -39,7 +55,10 @@ impl Plugin for Webhook {
         if self.events.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::invalid_config("events", "name some events, or leave `events` out to post them all"));
         }
-        Ok(Needs::new().write(&self.endpoint, ["POST /"]).events(self.events.iter().flatten().copied()))
+        // A program that receives the generic form may not know the announcements. People read Slack.
+        let by_default = if matches!(self.format, Some(Format::Slack)) { ALL_EVENTS.as_slice() } else { &[] };
+        let events = self.events.as_deref().unwrap_or(by_default);
+        Ok(Needs::new().write(&self.endpoint, ["POST /"]).events(events.iter().copied()))
     }
 }
 

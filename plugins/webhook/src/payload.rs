@@ -14,7 +14,7 @@ pub fn generic(event: &Event, id: &str) -> Value {
         let pod = &pod.metadata;
         json!({"namespace": pod.namespace, "name": pod.name, "uid": pod.uid, "labels": pod.labels})
     };
-    json!({
+    let mut payload = json!({
         "id": id,
         "type": event.kind,
         "time": context.now,
@@ -24,7 +24,11 @@ pub fn generic(event: &Event, id: &str) -> Value {
         "instance": context.instance,
         "node": (!node.name.is_empty()).then(|| json!({"name": node.name, "uid": node.uid, "labels": node.labels})),
         "pods": Vec::from_iter(context.pods.iter().map(pod)),
-    })
+    });
+    if let Some(counts) = event.counts {
+        (payload["cluster"], payload["counts"]) = (json!(event.cluster), json!(counts));
+    }
+    payload
 }
 
 /// Builds the Slack payload. The text is escaped, because it may quote a node or a pod, which must not be able to

@@ -3,12 +3,13 @@ mod fake;
 use std::{future::ready, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use clap::ValueEnum;
+use futures::TryFutureExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    apply::RunOptions,
     exit::{Code, Exit},
     report,
+    run::RunOptions,
     setup::{self, Setup},
     terminal::{self, Format},
 };
@@ -17,6 +18,7 @@ use crate::{
     egress::{Egress, nowhere},
     model::{PluginRole, Timestamp},
     planner::Intent,
+    plugin::Credentials,
     ports::{Clock, Fence},
     runner::RolloutControl,
     sim::{Connection, Sim, World, demo::Scenario},
@@ -66,9 +68,10 @@ async fn run_scenario(args: &Args, sim: &Sim, control: &mut Option<RolloutContro
         let exit = Exit::new(Code::BadInput, "the report and the JSON cannot both go to standard output");
         return Err(exit.advise("name a file for --report"));
     }
-    let (options, file) = (RunOptions { is_confirmed: true, ..RunOptions::default() }, read(args)?);
+    let (options, file) =
+        (RunOptions { is_confirmed: true, format: args.output, ..RunOptions::default() }, read(args)?);
     if file.rollout.spec.pools.iter().flat_map(|pool| &pool.steps).any(|step| step.approval) {
-        let exit = Exit::new(Code::BadInput, "a step waits for approval, and `noderoll resume` cannot reach the demo");
+        let exit = Exit::new(Code::BadInput, "a step waits for approval, and `noderoll approve` cannot reach the demo");
         return Err(exit.advise("give the step a `soak` instead"));
     }
     if !args.fakes.is_empty() && !matches!(args.scenario, Scenario::Healthy | Scenario::Crash) {
@@ -89,7 +92,8 @@ async fn run_scenario(args: &Args, sim: &Sim, control: &mut Option<RolloutContro
     tokio::spawn(pace(args.speed));
     *control = Some(RolloutControl { cluster: last.1.clone(), rollout: file.rollout.metadata.name.clone() });
     let run = |(wiring, connection): (Wiring, Arc<Connection>)| {
-        options.run_with_setup(ready(Ok(Setup::new(wiring, file.clone(), Intent::default(), connection, args.output))))
+        let setup = Setup::new(wiring, file.clone(), Intent::default(), connection);
+        options.run_with_setup(ready(Ok(setup))).map_ok(drop)
     };
     if let Some((lifetime, first)) = runner_to_kill {
         if let Ok(outcome) = timeout(lifetime, run(first)).await {
@@ -129,7 +133,7 @@ async fn wire(file: &File, sim: &Sim, fakes: &[String]) -> Result<(Wiring, Arc<C
     if !fakes.is_empty() {
         egress = egress.with_interceptor(Arc::new(fake::StopsTheClock));
     }
-    let wiring = setup::wire(file, egress, sim.clock).await?;
+    let wiring = setup::wire(file, egress, sim.clock, Credentials::All).await?;
     // Reject real endpoints: rolling these simulated nodes would remove real machines.
     if let Some((access, endpoint)) = wiring.bound.real_endpoints().find(|(_, name)| !fakes.contains(name)) {
         let message =

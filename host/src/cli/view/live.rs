@@ -9,11 +9,11 @@ use itertools::Itertools;
 use super::{
     lines::line,
     sanitize, screen,
-    status::{node_line, phase, time_left, waiting},
+    status::{node_line, outlook, phase, waiting},
     widgets::TICK,
 };
 use crate::{
-    model::{Event, EventKind, PoolName, PoolStatus, Step, Wait},
+    model::{Event, EventKind, PoolName, PoolStatus, Step, Timestamp, Wait},
     runner::EventSink,
 };
 
@@ -79,5 +79,8 @@ fn message(pool: &PoolStatus) -> String {
     let lasting = pool.waiting.iter().filter(|wait| !wait.is_routine() || pool.nodes.is_empty()).cloned().collect_vec();
     let details = waiting(&lasting).into_iter().chain(pool.nodes.iter().take(MAX_NODES).map(node_line)).chain(hidden);
     let details = details.map(|line| truncate_str(&format!("    {}", sanitize(&line)), width, "…").into_owned());
-    [[phase(pool)].into_iter().chain(time_left(pool)).join(", ")].into_iter().chain(details).join("\n")
+    [[phase(pool)].into_iter().chain(outlook(pool.time.unwrap_or_else(Timestamp::now), pool)).join(", ")]
+        .into_iter()
+        .chain(details)
+        .join("\n")
 }

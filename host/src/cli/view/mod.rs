@@ -1,8 +1,12 @@
 //! Renders plans, statuses and progress.
 
 mod access;
+mod forecast;
 mod lines;
 mod live;
+mod markdown;
+mod new_file;
+mod overview;
 mod plan;
 mod report;
 mod screen;
@@ -10,11 +14,15 @@ mod status;
 mod summary;
 mod widgets;
 
-pub use plan::{plan, rollback};
+pub use forecast::forecast;
+pub use markdown::markdown;
+pub use new_file::NewFile;
+pub use overview::{list, overview};
+pub use plan::{Grants, plan, rollback};
 pub use report::report;
 pub use status::{results, status, unfinished};
 pub use summary::Summary;
-pub use widgets::{spinner, table};
+pub use widgets::{count, spinner, table};
 
 use self::screen::is_live;
 use super::terminal::{self, Format, sanitize};

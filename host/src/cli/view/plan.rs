@@ -7,20 +7,37 @@ use super::{
     widgets::{count, table},
 };
 use crate::{
-    model::{Access, Concern, Plan, PoolPlan, Severity, Unpooled, some},
-    spec::Strategy,
+    model::{Concern, Plan, PoolPlan, Procedure, Severity, Unpooled, some},
+    spec::{OnFailure, PoolStep, Strategy, Zones},
 };
 
 const MAX_ROWS: usize = 30;
 
-/// Renders a plan. It lists only the plugins for which `wanted` is true.
-pub fn plan(plan: &Plan, wanted: fn(&&Access) -> bool) -> String {
+/// Whose grants a plan shows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grants {
+    /// Of the plugins that are not built in.
+    OfOwnPlugins,
+    OfAll,
+}
+
+pub fn plan(plan: &Plan, shown: Grants) -> String {
     if plan.rolls_back() {
         return rollback(plan);
     }
-    let plugins = access(plan.plugins.iter().filter(wanted));
-    let pools = plan.pools.iter().map(pool).chain(unpooled(plan));
-    [heading(plan)].into_iter().chain(plugins).chain(pools).chain(concerns(plan)).join("\n\n")
+    let rules = Some(rules(plan).iter().map(|line| sanitize(line)).join("\n")).filter(|text| !text.is_empty());
+    let parts = plan.pools.iter().map(pool).chain(rules).chain(unpooled(plan)).chain(grants(plan, shown));
+    [heading(plan)].into_iter().chain(parts).chain(concerns(plan)).join("\n\n")
+}
+
+pub fn grants(plan: &Plan, shown: Grants) -> Option<String> {
+    access(plan.plugins.iter().filter(|plugin| shown == Grants::OfAll || plugin.source.is_some()))
+}
+
+/// What the plugins say of their configs, such as a maintenance window.
+pub fn rules(plan: &Plan) -> Vec<String> {
+    let described = plan.plugins.iter().filter_map(|it| Some((it, it.summary.as_ref().filter(|_| plan.has_work())?)));
+    described.map(|(it, summary)| format!("The {} {} at {}: {summary}", it.role, it.plugin, it.field)).collect()
 }
 
 /// Renders a rollback's plan. It leaves out the pools that do not roll back, because the run does not roll them.
@@ -34,10 +51,10 @@ pub fn heading(plan: &Plan) -> String {
     format!("Rollout {} on the cluster {}", style(sanitize(&plan.rollout)).bold(), sanitize(&plan.cluster.to_string()))
 }
 
-fn pool(pool: &PoolPlan) -> String {
-    let PoolPlan { status, max_surge, max_unavailable, canary, order, .. } = pool;
+pub fn summary(pool: &PoolPlan) -> String {
+    let PoolPlan { status, max_surge, max_unavailable, canary, .. } = pool;
     let nodes = count(status.size.max(status.outdated), "node");
-    let summary = match status.outdated {
+    match status.outdated {
         outdated if pool.rolls_back => {
             format!("rolling back {outdated} of {nodes} (maxSurge {max_surge}, maxUnavailable {max_unavailable})")
         }
@@ -63,19 +80,60 @@ fn pool(pool: &PoolPlan) -> String {
             };
             format!("{outdated} of {nodes} outdated ({options}, maxUnavailable {max_unavailable}, {pace}){resuming}")
         }
+    }
+}
+
+/// What the rollout does to a pool, as lists of sentences under their titles.
+pub fn outline(pool: &PoolPlan) -> Vec<(&'static str, Vec<String>)> {
+    let changes = pool.differences.iter().cloned().chain(pool.status.changes.iter().map(|it| format!("it will {it}")));
+    let has_nodes = !pool.order.is_empty() && !pool.rolls_back;
+    let on_failure = match pool.procedure.on_failure {
+        OnFailure::Stop => "it stops and undoes what is temporary; nodes that have been rolled stay so",
+        OnFailure::Rollback => "it rolls the pool back",
     };
-    let mut lines = vec![format!("Pool {}: {summary}", style(sanitize(&status.name)).bold())];
-    lines.extend(status.changes.iter().map(|change| sanitize(&format!("  it will {change}"))));
+    let sections = [
+        ("What changes", changes.collect()),
+        ("Steps", if has_nodes { steps(pool) } else { Vec::new() }),
+        ("If a new node fails", has_nodes.then(|| on_failure.to_owned()).into_iter().collect_vec()),
+    ];
+    sections.into_iter().filter(|(_, lines)| !lines.is_empty()).collect()
+}
+
+fn steps(pool: &PoolPlan) -> Vec<String> {
+    let Procedure { steps, zones, after, .. } = &pool.procedure;
+    let wait = (!after.is_empty()).then(|| format!("wait for pool {}", after.join(" and pool ")));
+    let canary = (steps.is_empty() && pool.canary > 0).then(|| format!("{} as a canary", count(pool.canary, "node")));
+    let reached = |step: &PoolStep| step.nodes.rounded_up(pool.status.size).min(pool.status.size);
+    let described = steps.iter().enumerate().map(|(index, step)| {
+        let soak = (!step.soak.is_zero()).then(|| format!("a soak of {}", humantime::format_duration(step.soak)));
+        let gates = soak.into_iter().chain(step.approval.then(|| "an approval".to_owned()));
+        let passed = if index < pool.status.steps_passed { " (passed)" } else { "" };
+        [format!("up to {}", count(reached(step), "node"))].into_iter().chain(gates).join(", then ") + passed
+    });
+    let zones = if *zones == Zones::OneAtATime { ", and one zone at a time" } else { "" };
+    let which = if steps.is_empty() && canary.is_none() { "all" } else { "the rest" };
+    let rest = format!("{which}, {} at a time{zones}", pool.max_surge.saturating_add(pool.max_unavailable));
+    let has_rest = steps.last().is_none_or(|last| reached(last) < pool.status.size);
+    wait.into_iter().chain(canary).chain(described).chain(has_rest.then_some(rest)).collect()
+}
+
+pub fn order(PoolPlan { order, .. }: &PoolPlan) -> Option<String> {
     let rows = order.iter().take(MAX_ROWS).map(|it| {
         let (node, zone) = (it.node.as_deref().unwrap_or("(none)"), it.zone.as_deref().unwrap_or("-"));
         [node, &it.instance, zone, &it.pods.to_string(), &it.reason].map(str::to_owned)
     });
-    lines.extend((!order.is_empty()).then(|| table(["NODE", "INSTANCE", "ZONE", "PODS", "WHY"], rows)));
-    lines.extend(
-        (order.len() > MAX_ROWS).then(|| format!("  and {} more, which -o json lists", order.len() - MAX_ROWS)),
-    );
-    lines.extend(left_out(pool));
-    lines.join("\n")
+    let more =
+        (order.len() > MAX_ROWS).then(|| format!("\n  and {} more, which -o json lists", order.len() - MAX_ROWS));
+    (!order.is_empty()).then(|| table(["NODE", "INSTANCE", "ZONE", "PODS", "WHY"], rows) + &more.unwrap_or_default())
+}
+
+fn pool(pool: &PoolPlan) -> String {
+    let title = format!("Pool {}: {}", style(sanitize(&pool.status.name)).bold(), summary(pool));
+    let sections = outline(pool).into_iter().map(|(title, lines)| match lines.as_slice() {
+        [only] => format!("  {title}: {}", sanitize(only)),
+        _ => format!("  {title}:\n{}", lines.iter().map(|line| format!("    - {}", sanitize(line))).join("\n")),
+    });
+    [title].into_iter().chain(sections).chain(order(pool)).chain(left_out(pool)).join("\n")
 }
 
 pub fn left_out(pool: &PoolPlan) -> Option<String> {

@@ -6,33 +6,36 @@ use super::{
     summary::humanize,
     widgets::table,
 };
-use crate::model::{NodeProgress, Phase, Plan, PoolPlan, PoolStatus, Timestamp, Wait};
+use crate::{
+    cli::overview::Holder,
+    model::{NodeProgress, Pause, Phase, Plan, PoolPlan, PoolStatus, Timestamp, Wait},
+};
 
-/// The age at which a Lease is shown as stale. A runner renews it every two seconds; the rest allows for clock skew.
-const LEASE_STALE_SECONDS: i64 = 30;
+/// After this long without progress, an estimate from the pace so far would mislead.
+const IDLE_AFTER_SECONDS: i64 = 60;
 
-pub fn status(plan: &Plan, runner: Option<(String, Timestamp)>) -> String {
+pub fn runner_line(now: Timestamp, runner: Option<&Holder>, is_unfinished: bool, pause: Option<&Pause>) -> String {
     let runner = match runner {
-        Some((holder, at)) if plan.time.duration_since(at).as_secs() < LEASE_STALE_SECONDS => {
-            format!("It is being run by {holder}.")
+        Some(runner) if runner.is_alive(now) => format!("It is being run by {}.", runner.holder),
+        Some(Holder { holder, renewed_at }) => {
+            format!("Its runner, {holder}, has been silent since {renewed_at:.0}. `apply` resumes it.")
         }
-        Some((holder, at)) => format!("Its runner, {holder}, has been silent since {at:.0}. `apply` resumes it."),
-        None if plan.pools.iter().any(|pool| pool.unfinished) => {
-            "It is unfinished: `apply` resumes it, and `abort` undoes it.".to_owned()
-        }
+        None if is_unfinished => "It is unfinished: `apply` resumes it, and `abort` undoes it.".to_owned(),
         None => "It is not being run.".to_owned(),
     };
-    let pause = plan.pause.as_ref().map(|it| format!(" {} paused it at {:.0}.", it.by, it.since));
-    let runner = runner + &pause.unwrap_or_default();
-    let parts =
-        [format!("{}\n{}", heading(plan), sanitize(&runner)), pools(plan.pools.iter().map(|pool| &pool.status))];
+    sanitize(&(runner + &pause.map(|it| format!(" {} paused it at {:.0}.", it.by, it.since)).unwrap_or_default()))
+}
+
+pub fn status(plan: &Plan, runner: Option<&Holder>) -> String {
+    let runner = runner_line(plan.time, runner, plan.is_unfinished(), plan.pause.as_ref());
+    let parts = [format!("{}\n{}", heading(plan), runner), pools(plan.pools.iter().map(|pool| &pool.status))];
     let about = |pool: &PoolPlan| {
         titled(
             pool,
             [groups(&pool.status), conditions(&pool.status)]
                 .into_iter()
                 .chain(changes(&pool.status))
-                .chain(details(pool)),
+                .chain(details(plan.time, pool)),
         )
     };
     parts.into_iter().chain(plan.pools.iter().map(about)).chain(unpooled(plan)).join("\n\n")
@@ -45,7 +48,10 @@ pub fn unfinished(plan: &Plan) -> String {
         return format!("{}\nNothing is unfinished, so there is nothing to undo.", heading(plan));
     }
     let parts = [heading(plan), pools(open.iter().map(|pool| &pool.status))];
-    parts.into_iter().chain(open.into_iter().filter_map(|pool| Some(titled(pool, [details(pool)?])))).join("\n\n")
+    parts
+        .into_iter()
+        .chain(open.into_iter().filter_map(|pool| Some(titled(pool, [details(plan.time, pool)?]))))
+        .join("\n\n")
 }
 
 pub fn results(all: &[PoolStatus]) -> String {
@@ -86,10 +92,10 @@ fn conditions(pool: &PoolStatus) -> String {
     table(["CONDITION", "STATUS", "REASON", "MESSAGE"], rows)
 }
 
-fn details(pool: &PoolPlan) -> Option<String> {
+fn details(now: Timestamp, pool: &PoolPlan) -> Option<String> {
     let mut lines = pool.status.nodes.iter().map(|node| format!("  {}", node_line(node))).collect_vec();
     lines.extend(pool.status.waiting.iter().map(|wait| format!("  waiting for {wait}")));
-    lines.extend(time_left(&pool.status).map(|left| format!("  {left}")));
+    lines.extend(outlook(now, &pool.status).map(|left| format!("  {left}")));
     for group in pool.status.groups.iter().filter(|group| group.surge != 0 || group.held) {
         let held = if group.held { "; its bounds or automation are held" } else { "" };
         lines.push(format!(
@@ -119,7 +125,21 @@ pub fn phase(pool: &PoolStatus) -> String {
     pool.phase.to_string()
 }
 
-pub fn time_left(pool: &PoolStatus) -> Option<String> {
+/// The time left or, for a pool that has come to a standstill, how long it has waited.
+pub fn outlook(now: Timestamp, pool: &PoolStatus) -> Option<String> {
+    let is_idle = |since: &Timestamp| now.duration_since(*since).as_secs() >= IDLE_AFTER_SECONDS;
+    let is_intended = pool.waiting.iter().any(|wait| matches!(wait, Wait::Soak { .. } | Wait::Pool { .. }));
+    let since = pool.waiting_since.filter(|since| is_idle(since) && !is_intended);
+    idle_time(now, since, pool.deadline).or_else(|| time_left(pool))
+}
+
+pub fn idle_time(now: Timestamp, since: Option<Timestamp>, deadline: Option<Timestamp>) -> Option<String> {
+    let between = |from: Timestamp, to: Timestamp| humanize(to.duration_since(from).as_secs_f64());
+    let deadline = deadline.filter(|it| *it > now).map(|it| format!("; it times out in {}", between(now, it)));
+    Some(format!("no progress for {}, since {:.0}{}", between(since?, now), since?, deadline.unwrap_or_default()))
+}
+
+fn time_left(pool: &PoolStatus) -> Option<String> {
     // More precision would only flicker.
     let unit = if pool.seconds_left? < 120 { 10 } else { 60 };
     Some(format!("about {} left", humanize(pool.seconds_left?.max(1).next_multiple_of(unit) as f64)))
@@ -131,10 +151,37 @@ pub fn node_line(node: &NodeProgress) -> String {
 }
 
 pub fn waiting(waits: &[Wait]) -> Option<String> {
-    let (first, rest) = waits.split_first()?;
-    Some(if rest.is_empty() {
-        format!("waiting for {first}")
-    } else {
-        format!("waiting for {first}, and {} more", rest.len())
+    // A routine wait, such as for the canary, is often only the effect of another.
+    let first = waits.iter().min_by_key(|wait| wait.is_routine())?;
+    Some(match waits.len() - 1 {
+        0 => format!("waiting for {first}"),
+        more => format!("waiting for {first}, and {more} more"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn the_cause_is_named_before_its_effect() {
+        let policy = Wait::Policy { plugin: "pager".into(), detail: "INC-7".into() };
+
+        assert_eq!(waiting(&[Wait::Canary, policy]).unwrap(), "waiting for policy pager: INC-7, and 1 more");
+    }
+
+    #[test]
+    fn a_pool_that_makes_no_progress_shows_its_wait_and_no_estimate() {
+        let minute = |count: u64| Timestamp::default() + Duration::from_secs(60 * count);
+        let (waiting_since, deadline) = (Some(minute(0)), Some(minute(15)));
+        let pool = PoolStatus { seconds_left: Some(20), waiting_since, deadline, ..PoolStatus::default() };
+
+        assert_eq!(outlook(minute(0), &pool).unwrap(), "about 20s left");
+        assert_eq!(
+            outlook(minute(8), &pool).unwrap(),
+            "no progress for 8m, since 1970-01-01T00:00:00Z; it times out in 7m"
+        );
+    }
 }

@@ -160,7 +160,7 @@ impl PreparedCase {
             return Answer::new("none", "");
         };
         let message = self.case.message.clone().unwrap_or_else(|| self.case.name.clone());
-        let event = HookEvent { point, message, context: self.context.clone() };
+        let event = HookEvent { point, message, context: self.context.clone(), overview: None };
         let mut operation = Operation::new(Uuid::new_v4());
         for _ in 1..MAX_CALLS {
             match self.plugin.on_event(&event, &operation).await {

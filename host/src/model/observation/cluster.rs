@@ -128,6 +128,15 @@ impl ClusterView {
         owner.owner.as_deref().and_then(|uid| self.workload(uid)).or(Some(owner))
     }
 
+    /// Names the pod's workload for people, such as `Deployment shop/web`.
+    pub fn workload_name(&self, pod: &Pod) -> Option<String> {
+        let controller = pod.metadata.controller()?;
+        Some(match self.workload_of(pod) {
+            Some(workload) => format!("{:?} {}", workload.kind(), workload.id),
+            None => format!("{} {}/{}", controller.kind, *pod.metadata.namespace, controller.name),
+        })
+    }
+
     /// The pods that an owner controls, itself or through its ReplicaSets.
     pub fn pods_of<'a>(&'a self, owner: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
         let children = self.by_owner.get(owner);

@@ -76,6 +76,10 @@ fn record_groups_with_work(pool: &mut PoolMut) -> Result<(), Failure> {
     if pool.record.inherited_bounds.is_none() && pool.old_groups().any(|group| pool.view().is_recorded(group)) {
         pool.record.inherited_bounds = Some(bounds::sum(pool.view()));
     }
+    let raised = bounds::raised_max(pool.view());
+    if let Some(max) = pool.record.inherited_bounds.as_mut().and_then(|bounds| bounds.max.as_mut()) {
+        *max = raised.unwrap_or_default().max(*max);
+    }
     Ok(())
 }
 

@@ -117,7 +117,7 @@ impl Call<'_> {
 
     fn action(&self, effects: &Effects, hook: usize, operation: &Operation) -> Action {
         let context = effects.plugin_context(self.entry, self.instance.clone());
-        let event = HookEvent { point: self.point, message: self.message.clone(), context };
+        let event = HookEvent { point: self.point, message: self.message.clone(), context, overview: None };
         Action::Hook { pool: effects.scope.index, hook, event, operation: operation.clone() }
     }
 }

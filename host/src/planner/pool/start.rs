@@ -37,7 +37,7 @@ pub fn start_or_resume(pool: &mut PoolMut, effects: &mut Effects) -> StepResult 
     // A worker's rollback does not wait for its turn to put the previous template back.
     let is_its_turn = view.order.wait.is_none() || (view.is_rolling_back && !view.is_control_plane());
     if ending::awaits_force(view) {
-        let forced = forced::begin(view.observed, view.cluster(), view.rollout);
+        let forced = forced::begin(view.observed, view.input, view.rollout);
         pool.rollout.forced.insert(pool.observed.name.clone(), forced);
         retarget(pool, effects);
     } else if view.has_record {

@@ -54,7 +54,7 @@ pub fn check(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answ
     check_findings(view, report, findings);
     check_balancers(view, report);
     groups::check_with_work(view, report);
-    versions::check_skew(view, report, version);
+    versions::check_skew(view, report, version, findings);
     hosted::check(view, report, version);
     control_plane::check(view, report, &counts, readyz_failure.as_deref());
     check_window(view, report, &counts);
@@ -76,21 +76,26 @@ fn check_nodes(view: PoolView, report: &mut Report) {
         |it: &&Member| it.entry.is_none() && !it.is_in_foreign_group && it.instance.state == InstanceState::Running;
     let unjoined = names(view.outdated().filter(is_unjoined));
     if !unjoined.is_empty() && !view.is_control_plane() {
-        report.add(Concern::warning(
-            "no-node",
-            format!("running without a Node, so rolled without a drain: {}", some(&unjoined)),
-        ));
+        report.add(
+            Concern::warning(
+                "no-node",
+                format!("running without a Node, so rolled without a drain: {}", some(&unjoined)),
+            )
+            .about(&unjoined),
+        );
     }
     let down = names(view.outdated().filter(|it| it.entry.is_some_and(|entry| entry.ready_since.is_none())));
     if !down.is_empty() && !view.strategy.replaces_machines() {
         let message =
             format!("not Ready, so first in line; an update that needs the kubelet will stall: {}", some(&down));
-        report.add(Concern::warning("node-down", message).remedy("mend them, or label them noderoll.dev/skip"));
+        report.add(
+            Concern::warning("node-down", message).about(&down).remedy("mend them, or label them noderoll.dev/skip"),
+        );
     } else if let lost = names(view.outdated().filter(|it| it.entry.is_some_and(|it| it.node.is_unreachable())))
         && !lost.is_empty()
     {
         let message = format!("unreachable, so their pods are not ready and may hold budgets shut: {}", some(&lost));
-        report.add(Concern::warning("node-down", message).remedy("restart their kubelets, if you can"));
+        report.add(Concern::warning("node-down", message).about(&lost).remedy("restart their kubelets, if you can"));
     }
     let cluster = view.cluster();
     let broken = broken_daemon_sets(cluster, view.outdated().filter_map(|it| Some(&*it.entry?.node)));
@@ -104,7 +109,7 @@ fn check_nodes(view: PoolView, report: &mut Report) {
     if !view.is_control_plane() && !misplaced.is_empty() {
         let message = format!("it is a worker pool, but has control-plane nodes: {}", some(&misplaced));
         let remedy = "give them a pool of their own, with `role: control-plane`";
-        report.block(Concern::blocker("control-plane-nodes", message).remedy(remedy));
+        report.block(Concern::blocker("control-plane-nodes", message).about(&misplaced).remedy(remedy));
     }
     for member in view.outdated() {
         if let Some(why) = &member.instance.blocked {

@@ -46,7 +46,7 @@ pub fn check(view: PoolView, report: &mut Report, counts: &Counts, readyz_failur
             "control-plane-degraded",
             format!("the control plane is degraded: {} not Ready", some(&unready)),
         );
-        report.block(concern.remedy("repair or replace those nodes first"));
+        report.block(concern.remedy("repair or replace those nodes first").about(&unready));
     }
     if loses_a_node && members <= 2 && !view.strategy.replaces_machines() {
         let message = "with fewer than three control-plane nodes, the API server may be away during an update";
@@ -102,7 +102,7 @@ fn check_etcd(view: PoolView, report: &mut Report) {
         Some(_) => return,
     };
     let message = format!("etcd runs on {}, and {problem}; dead members would cost the quorum", some(&names));
-    report.block(Concern::blocker("etcd-members", message).remedy(remedy));
+    report.block(Concern::blocker("etcd-members", message).about(&names).remedy(remedy));
 }
 
 fn check_members(view: PoolView, report: &mut Report, readyz_failure: Option<&str>) {

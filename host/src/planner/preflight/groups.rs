@@ -77,7 +77,7 @@ fn check_node_passwords(view: PoolView, report: &mut Report) {
     if !names.is_empty() && !view.strategy.replaces_machines() {
         let message =
             format!("an update would wipe the node password of {}, which k3s and RKE2 need to rejoin", some(&names));
-        report.block(Concern::blocker("node-password", message).remedy("use `strategy: replace`"));
+        report.block(Concern::blocker("node-password", message).about(&names).remedy("use `strategy: replace`"));
     }
 }
 
@@ -94,7 +94,11 @@ pub fn check_with_work(view: PoolView, report: &mut Report) {
         let like = view.new_group.unwrap_or(like);
         let message =
             format!("groups {} will become one, with the zones and settings of {}", some(&old_groups), like.id);
-        report.add(Concern::warning("groups-merge", message).remedy("to keep them apart, give each a pool of its own"));
+        report.add(
+            Concern::warning("groups-merge", message)
+                .about(&old_groups)
+                .remedy("to keep them apart, give each a pool of its own"),
+        );
     }
     if let Some(group) = chooses_its_zones(view) {
         let message = format!(

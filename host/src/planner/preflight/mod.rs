@@ -3,12 +3,15 @@
 
 mod capacity;
 mod control_plane;
+mod deprecated_apis;
 mod fit;
 mod future_nodes;
 mod groups;
 mod hosted;
 mod in_progress;
 mod input_errors;
+mod named_nodes;
+mod outlook;
 mod permissions;
 mod pod_concerns;
 mod pods;
@@ -43,6 +46,9 @@ pub fn preflight(input: PlanInput, stored: &Record, request: &PreflightRequest, 
     let pools = ObservedPool::all(input, &record, &BTreeMap::new());
     let are_listed = pools.iter().all(|pool| pool.is_listed);
     input_errors::find(input, &record, &pools, are_listed).map_err(PreflightError::InputError)?;
+    if are_listed {
+        named_nodes::check(input, stored, &pools).map_err(PreflightError::InputError)?;
+    }
 
     let (mut plans, mut concerns, mut decision) = (Vec::new(), Vec::new(), Decision::default());
     let no_record = PoolRecord::default();
@@ -90,7 +96,7 @@ fn with_force_begun(input: PlanInput, stored: &Record) -> Record {
     forced::forget_if_done(input, &mut record);
     if input.intent.force {
         for pool in ObservedPool::all(input, &record, &BTreeMap::new()).iter().filter(|pool| pool.in_scope) {
-            let begun = || forced::begin(pool, input.cluster(), stored);
+            let begun = || forced::begin(pool, input, stored);
             record.forced.entry(pool.name.clone()).or_insert_with(begun);
         }
     }

@@ -26,7 +26,7 @@ impl PodConcerns {
                 1 => "pod",
                 _ => "pods",
             };
-            Concern { message: format!("{noun} {}: {}", some(&pods), concern.message), ..concern }
+            Concern { message: format!("{noun} {}: {}", some(&pods), concern.message), names: pods, ..concern }
         })
     }
 }

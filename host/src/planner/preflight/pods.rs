@@ -43,9 +43,10 @@ pub fn check(view: PoolView, effects: &mut Effects, report: &mut Report) -> Poll
         pool_label::check_daemon_sets(view.cluster(), member.group, &entry.node, &name_keys, concerns);
         for (pod, action) in drain::pod_actions(&node_drain, effects, &rulings) {
             check_action(view, effects, pod, &action, concerns);
-            if action == PodAction::Evict && has_nowhere_to_go(pod, &entry.node, &future) {
-                let is_by_name = pool_label::selects(pod, &entry.node, &name_keys);
-                concerns.add(pod, if is_by_name { pool_label::concern(member.group) } else { nowhere_to_go() });
+            if !pod.stays() && pool_label::ties(view, pod, &entry.node, &name_keys) {
+                concerns.add(pod, pool_label::concern(member.group));
+            } else if action == PodAction::Evict && has_nowhere_to_go(pod, &entry.node, &future) {
+                concerns.add(pod, nowhere_to_go());
             }
         }
     }

@@ -3,7 +3,7 @@
 use super::pod_concerns::PodConcerns;
 use crate::{
     model::{ClusterView, Concern, Finding, Group, Node, Pod, Shape},
-    planner::view::ObservedPool,
+    planner::view::{ObservedPool, PoolView},
 };
 
 /// Stands for the new pool's name, which no selector has.
@@ -25,9 +25,15 @@ pub fn renamed(mut node: Node, keys: &[&str]) -> Node {
     node
 }
 
-/// Whether the pod runs on this node only because of its pool's name.
-pub fn selects(pod: &Pod, node: &Node, keys: &[&str]) -> bool {
-    !keys.is_empty() && !pod.spec.placement.fits(&renamed(node.clone(), keys))
+/// Whether the pod's controller could run it only in this pool, and only while that has its present name.
+pub fn ties(view: PoolView, pod: &Pod, node: &Node, keys: &[&str]) -> bool {
+    let placement = &pod.spec.placement;
+    let mut elsewhere = view.cluster().nodes().map(|it| &it.node).filter(|it| view.member_named(it.name()).is_none());
+    !keys.is_empty()
+        && pod.metadata.controller().is_some()
+        && placement.selects(node)
+        && !placement.selects(&renamed(node.clone(), keys))
+        && !elsewhere.any(|other| placement.fits(other))
 }
 
 pub fn concern(group: &Group) -> Concern {

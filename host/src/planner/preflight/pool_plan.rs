@@ -5,7 +5,7 @@ use std::task::{Poll, ready};
 use itertools::{EitherOrBoth, Itertools};
 
 use super::{
-    capacity, groups, in_progress, permissions, pods,
+    capacity, deprecated_apis, groups, in_progress, outlook, permissions, pods,
     reads::{self, Answer},
     report::Report,
     rollback, window,
@@ -49,6 +49,7 @@ pub fn of(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answer<
     if foresee && has_work {
         checks.push(capacity::check(view, effects, report)?);
         checks.push(permissions::check(view, effects, report)?);
+        checks.push(deprecated_apis::check(view, effects, report));
         checks.push(pods::check(view, effects, report));
     }
     let order = match (foresee && has_work) || view.has_record {
@@ -69,6 +70,8 @@ pub fn of(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answer<
         max_surge: window.surge,
         max_unavailable: window.unavailable,
         canary: steps::canaries(view, view.size().into()) as u32,
+        differences: outlook::differences(view, effects),
+        procedure: outlook::procedure(view),
         unfinished,
         has_unrecovered: view.rollout.unrecovered.contains_key(&view.name),
         rolls_back: view.is_rolling_back,
@@ -122,7 +125,7 @@ fn node_order<'a>(view: PoolView<'a, '_>, effects: &mut Effects, report: &mut Re
         (Ok(()), _) => {}
         (Err(NotDone::Failed(failure)), _) => report.block(Concern::blocker("policy-refuses", failure.to_string())),
         (Err(NotDone::Waiting), Some(wait @ Wait::Policy { .. })) => {
-            report.add(Concern::warning("policy-waits", format!("the first node would wait for {wait}")));
+            report.add(outlook::policy_concern(effects, &queue, wait));
         }
         (Err(NotDone::Waiting), _) => return Poll::Pending,
     }
@@ -150,5 +153,5 @@ fn stored_status(view: PoolView, effects: &Effects) -> PoolStatus {
         Phase::Pending if status.is_up_to_date() => Phase::UpToDate,
         phase => phase,
     };
-    PoolStatus { phase, ..status }
+    PoolStatus { phase, deadline: None, ..status }
 }

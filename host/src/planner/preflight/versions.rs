@@ -2,7 +2,7 @@
 
 use super::report::Report;
 use crate::{
-    model::Concern,
+    model::{Concern, Finding},
     planner::view::{ObservedPool, PoolView},
     spec::{Role, Version},
 };
@@ -12,7 +12,7 @@ const MAX_BEHIND: i64 = 3;
 
 /// Blocks a `version` that a current node does not have, since that node will not be rolled.
 pub fn check_current_kubelets(view: PoolView, report: &mut Report) {
-    let Some(wanted) = &view.spec.version else { return };
+    let Some(wanted) = view.spec.version.as_ref().filter(|_| !view.has_named_nodes) else { return };
     let mut current = view.members().filter(|it| it.outdated.is_none() && !view.record.retiring.contains_key(it.id()));
     if let Some((node, found)) =
         current.find_map(|it| Some((it.name(), it.kubelet().filter(|found| !wanted.admits(found))?)))
@@ -23,8 +23,9 @@ pub fn check_current_kubelets(view: PoolView, report: &mut Report) {
     }
 }
 
-pub fn check_skew(view: PoolView, report: &mut Report, server: &str) {
+pub fn check_skew(view: PoolView, report: &mut Report, server: &str, findings: &[Finding]) {
     let Ok(server) = server.parse() else { return };
+    check_new_group(view, report, &server, findings);
     let objection = match view.spec.role {
         _ if view.spec.absent => None,
         Role::Worker => worker_skew(view, report, server),
@@ -35,12 +36,35 @@ pub fn check_skew(view: PoolView, report: &mut Report, server: &str) {
     }
 }
 
-fn worker_skew(view: PoolView, report: &Report, server: Version) -> Option<(String, &'static str)> {
+/// The version that the API server will have when the workers' turn comes. Where the control plane goes to one that the
+/// file does not name, the canary will tell.
+fn coming_server(report: &Report, server: &Version) -> Option<Version> {
     let is_rolling =
         |pool: &&ObservedPool| pool.spec.role == Role::ControlPlane && !pool.spec.absent && pool.awaits_upgrade();
-    // Where the control plane goes to a version that the file does not name, the canary will tell.
-    let coming = report.pools.iter().filter(is_rolling).map(ObservedPool::wanted_version).min();
-    let server = coming.unwrap_or(Some(server))?;
+    report.pools.iter().filter(is_rolling).map(ObservedPool::wanted_version).min().unwrap_or(Some(server.clone()))
+}
+
+fn check_new_group(view: PoolView, report: &mut Report, server: &Version, findings: &[Finding]) {
+    let Some(coming) = coming_server(report, server).filter(|_| !view.is_control_plane()) else { return };
+    let needed = findings.iter().filter(|it| it.code == Finding::NEEDS_SERVER_VERSION);
+    let mut needed = needed.filter_map(|it| it.value.as_deref()?.parse::<Version>().ok());
+    if let Some(needed) = needed.find(|needed| needed.minors_above(&coming) < 0) {
+        let message = format!("its cloud creates no group at {needed} under a control plane at {coming}");
+        let remedy = match view.is_rolling_back {
+            true => "roll forward instead, to another image of the present version",
+            false => "give the target the control plane's `version`",
+        };
+        report.add(Concern::blocker("version-skew", message).remedy(remedy));
+    } else if let Some(wanted) = view.wanted_version().filter(|it| coming != *server && it.minors_above(&coming) < 0) {
+        let message = format!("its nodes go to {wanted}, while the control plane goes to {coming}");
+        report.add(
+            Concern::warning("version-behind", message).remedy("name that version here too, or run again afterwards"),
+        );
+    }
+}
+
+fn worker_skew(view: PoolView, report: &Report, server: Version) -> Option<(String, &'static str)> {
+    let server = coming_server(report, &server)?;
     // Without a `version`, a current node tells which kubelet the template brings.
     let current =
         view.members().filter(|member| member.instance.outdated.is_none() && !view.is_old_group(member.group));

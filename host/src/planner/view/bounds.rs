@@ -33,6 +33,18 @@ pub fn sum(view: PoolView) -> Bounds {
     Bounds { min: view.groups.iter().map(|it| without_hold(view, it).min).fold(0, u32::saturating_add), max }
 }
 
+/// The maximum of an old group, if someone has raised it above what noderoll's hold has asked for.
+pub fn raised_max(view: PoolView) -> Option<u32> {
+    // A cloud may round a hold's maximum up to a multiple of the group's zones.
+    let zones = |group: &Group| view.record.groups.get(&group.id).map_or(1, |state| state.zones.len().max(1)) as u32;
+    let is_raised = |group: &&Group| {
+        let hold = view.record.groups.get(&group.id).and_then(|state| state.hold.as_ref());
+        let held = hold.and_then(|hold| hold.before.max.max(hold.room.max));
+        held.is_none_or(|held| group.bounds.max > Some(held.saturating_add(zones(group) - 1)))
+    };
+    view.old_groups().filter(is_raised).filter_map(|group| group.bounds.max).max()
+}
+
 /// The group's bounds as they were before noderoll's hold.
 pub fn without_hold(view: PoolView, group: &Group) -> Bounds {
     view.record.groups.get(&group.id).and_then(|state| state.hold.as_ref()).map_or(group.bounds, |hold| hold.before)

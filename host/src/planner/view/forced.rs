@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::observed::ObservedPool;
 use crate::{
-    model::{ClusterView, Forced, Record, declared_name},
+    model::{Forced, InstanceSnapshot, NodeEntry, Record, declared_name},
     planner::input::PlanInput,
 };
 
@@ -13,7 +13,14 @@ const MAX_ID_BYTES: usize = 256 * 1024;
 
 /// Notes the instances that `--force` is to replace. It lists their IDs as far as the record has room, because a Node
 /// that registers again while no runner is watching has a new date, and nothing else would show that it is old.
-pub fn begin(pool: &ObservedPool, cluster: &ClusterView, record: &Record) -> Forced {
+pub fn begin(pool: &ObservedPool, input: PlanInput, record: &Record) -> Forced {
+    let (cluster, named) = (input.cluster(), &input.intent.nodes);
+    if !named.is_empty() {
+        let is_named = |it: &NodeEntry| named.iter().any(|name| name == it.node.name());
+        let instances = pool.instances().filter(|(_, it)| cluster.node_of(&it.node).is_some_and(is_named));
+        let also = instances.map(|(_, instance)| instance.id.clone()).collect();
+        return Forced { snapshot: InstanceSnapshot { also, ..InstanceSnapshot::default() }, done: false };
+    }
     let mut bytes: usize = record.forced.values().flat_map(|it| &it.snapshot.also).map(|id| id.len()).sum();
     let listed = pool.instances().map(|(_, instance)| &instance.id).take_while(|id| {
         bytes += id.len();

@@ -14,7 +14,7 @@ use crate::{
         ClusterView, Group, GroupId, Instance, InstanceId, InstanceSnapshot, Listing, NodeEntry, PoolKey, PoolName,
         Record, Reply, Retirement, RollbackPhase, Subject, Timestamp, Verb, declared_name, split_name,
     },
-    planner::{input::PlanInput, mark::Mark, static_pods, strategy::Strategy},
+    planner::{input::PlanInput, mark::Mark, static_pods, strategy::Strategy, time::elapsed},
     spec::{self, Role, Version},
 };
 
@@ -43,6 +43,9 @@ pub struct ObservedPool<'a> {
     /// Under `swap`, the group that the nodes move to.
     pub new_group: Option<&'a Group>,
     pub is_rolling_back: bool,
+    /// Whether only the nodes that were named on the command line are outdated.
+    pub has_named_nodes: bool,
+    now: Timestamp,
     /// In a rollback, the groups that the pool had before the rollout.
     previous_groups: Vec<GroupId>,
     /// The API server's version, once it has been read. The inner `None` is a version that cannot be parsed.
@@ -104,6 +107,8 @@ impl<'a> ObservedPool<'a> {
             foreign_groups: Vec::new(),
             new_group: None,
             is_rolling_back: rollback.is_some(),
+            has_named_nodes: !input.intent.nodes.is_empty() && rollback.is_none(),
+            now: input.now,
             previous_groups,
             server_version: if let Some(Reply::Version(it)) = version.reply() { Some(it.parse().ok()) } else { None },
             name,
@@ -162,10 +167,17 @@ impl<'a> ObservedPool<'a> {
         let is_rebalanced =
             record.and_then(|it| it.zone_rebalance.as_ref()).is_some_and(|it| it.instance == instance.id);
         let is_forced = self.forced(rollout).is_some_and(is_in);
+        let is_preexisting = record.is_none_or(|record| is_in(&record.preexisting)) || is_undated || is_forced;
+        // Ages are taken when the run begins, so that it has an end.
+        let now = run.and_then(PoolRun::started_at).unwrap_or(self.now);
+        let is_too_old = self.spec.max_age.zip(joined).is_some_and(|(age, joined)| elapsed(joined, now) > age);
         let outdated = match instance.outdated.as_deref() {
+            _ if self.has_named_nodes && is_forced && !is_updated => Some("it was named"),
+            _ if self.has_named_nodes && is_preexisting => None,
             _ if self.spec.absent => Some("the pool is absent"),
             None if self.is_old_group(group) => Some("its group is being swapped"),
             None if is_forced && !is_updated => Some("--force"),
+            None if is_too_old && is_preexisting && !self.is_rolling_back => Some("it is older than maxAge"),
             None if is_rebalanced => Some("its zone has more than its share"),
             outdated => outdated,
         };
@@ -177,7 +189,7 @@ impl<'a> ObservedPool<'a> {
             ready_since: entry.and_then(|entry| entry.ready_since),
             missing_static_pod: None,
             outdated,
-            is_preexisting: record.is_none_or(|record| is_in(&record.preexisting)) || is_undated || is_forced,
+            is_preexisting,
             is_skipped: entry.is_some_and(|entry| entry.node.metadata.labels.contains_key(SKIP_LABEL)),
             is_unfit: outdated.is_some() && rollback.is_some_and(|state| state.unfit.contains(&instance.id)),
             is_in_foreign_group: false,

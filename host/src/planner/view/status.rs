@@ -28,6 +28,9 @@ pub fn of(view: PoolView, effects: &Effects) -> PoolStatus {
         role: view.spec.role,
         strategy: view.spec.strategy,
         phase: phase(view),
+        time: None,
+        waiting_since: None,
+        deadline: effects.deadline(),
         version: view
             .members()
             .filter_map(|member| member.entry?.kubelet.as_ref())

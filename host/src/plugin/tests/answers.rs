@@ -102,7 +102,7 @@ fn long_templates_that_differ_still_differ() {
 fn a_wait_is_clamped_and_a_memo_is_kept_whole_or_refused() {
     let memo = "\n".repeat(4096);
     for (asked, retry_after) in [(0, Duration::from_millis(100)), (u64::MAX, Duration::from_secs(300))] {
-        let later = Later { reason: r"\u{1b}[2J".into(), retry_after };
+        let later = Later { reason: r"\u{1b}[2J".into(), retry_after, expected: Duration::from_millis(asked) };
         assert_eq!(pending(asked, &memo), Ok(Progress::Pending { later, memo: Some(memo.clone()) }));
     }
     assert!(pending(0, &(memo + "x")).unwrap_err().contains("4097 bytes"));

@@ -99,7 +99,7 @@ fn context() -> Context {
 }
 
 fn event() -> HookEvent {
-    HookEvent { point: HookPoint::Started, message: String::new(), context: context() }
+    HookEvent { point: HookPoint::Started, message: String::new(), context: context(), overview: None }
 }
 
 fn operation() -> Operation {

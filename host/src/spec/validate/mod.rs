@@ -34,3 +34,8 @@ pub fn check_endpoints(text: &Text, endpoints: &mut BTreeMap<String, Endpoint>) 
     }
     Ok(())
 }
+
+/// Checks a rollout's name that comes without its file.
+pub fn check_rollout_name(name: &str) -> Result<String, String> {
+    common::dns_label("", name, 54).map(|()| name.to_owned()).map_err(|problem| problem.message)
+}

@@ -66,6 +66,12 @@ fn drain(at: &str, Pool { drain, .. }: &Pool) -> Checked {
 
 fn strategy(at: &str, pool: &Pool) -> Checked {
     timeout(format!("{at}.updateTimeout"), Some(pool.update_timeout))?;
+    if pool.max_age.is_some_and(|age| age.is_zero()) {
+        return refuse(format!("{at}.maxAge"), "every node would always be too old", "write an age such as 30d");
+    }
+    if pool.max_age.is_some() && pool.strategy == Strategy::InPlace {
+        return refuse(format!("{at}.maxAge"), "an update in place makes no node younger", "remove `maxAge`");
+    }
     let has_surge = !matches!(pool.max_surge, None | Some(Amount::Nodes(0) | Amount::Percent(0)));
     match pool.strategy {
         Strategy::Swap if pool.target.is_none() && !pool.absent => {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use crate::api::{Api, Call, List, Page, Service};
 use crate::asg::TemplateRef;
+use crate::fields::Fields;
 
 const MAX_FILTER_VALUES: usize = 200;
 
@@ -21,19 +22,23 @@ pub struct Version {
     pub number: u64,
     #[serde(rename = "defaultVersion")]
     pub is_default: bool,
+    #[serde(default, rename = "versionDescription")]
+    pub description: String,
     #[serde(default, rename = "launchTemplateData")]
     pub data: Data,
 }
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Data {
-    pub image_id: String,
-}
+#[serde(transparent)]
+pub struct Data(pub Fields);
 
 impl Data {
+    pub fn image_id(&self) -> &str {
+        self.0.get("imageId").unwrap_or_default()
+    }
+
     pub fn has_image_alias(&self) -> bool {
-        self.image_id.starts_with("resolve:ssm:")
+        self.image_id().starts_with("resolve:ssm:")
     }
 }
 
@@ -105,12 +110,15 @@ impl Api<'_> {
     pub fn resolved_image(self, version: &Version) -> Result<String> {
         let call = self.describe_versions().with("LaunchTemplateId", &version.id);
         let data = one_version(&call.with("LaunchTemplateVersion.1", version.number).with("ResolveAlias", true))?.data;
-        if data.has_image_alias() || data.image_id.is_empty() {
+        if data.has_image_alias() || data.image_id().is_empty() {
             let Version { name, data, .. } = version;
             let remedy = "check that the parameter exists, and allow ssm:GetParameters on it";
-            return Err(Error::other(format!("cannot resolve {} in launch template {name}: {remedy}", data.image_id)));
+            return Err(Error::other(format!(
+                "cannot resolve {} in launch template {name}: {remedy}",
+                data.image_id()
+            )));
         }
-        Ok(data.image_id)
+        Ok(data.image_id().to_owned())
     }
 
     /// Returns each instance's AMI. The request uses a filter, because a list of IDs fails if EC2 does not know one of

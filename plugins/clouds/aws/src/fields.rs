@@ -7,7 +7,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 /// Values keyed by their parameter path, such as `Overrides.member.1.InstanceType`. Empty elements are left out.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Fields(BTreeMap<String, String>);
 
 impl Fields {

@@ -8,6 +8,8 @@ mod balancer;
 mod checkpoint;
 mod create;
 mod delete;
+mod differences;
+mod discovery;
 mod ec2;
 mod eks;
 mod fields;
@@ -15,6 +17,7 @@ mod findings;
 mod grants;
 mod hold;
 mod hooks;
+mod image;
 mod launch;
 mod launch_errors;
 mod listing;
@@ -44,7 +47,7 @@ use serde_json::Value;
 
 use crate::api::Api;
 pub use crate::eks::Eks;
-use crate::target::Target;
+use crate::target::{Target, Wanted};
 
 /// Auto Scaling groups, chosen by name or by tags.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -73,10 +76,11 @@ impl Plugin for Aws {
                 "an EC2 instance cannot be updated in place: use `replace` or `swap`",
             ));
         }
-        if let Some(target) = usage.target::<Target>()? {
-            target.template()?;
+        let needs = grants::needs(self.api(), &usage.settings);
+        match usage.target::<Target>()?.map(Target::checked).transpose()? {
+            Some(Wanted::Image(_)) => image::needs(self.api(), &usage.settings, needs),
+            _ => Ok(needs),
         }
-        Ok(grants::needs(self.api(), &usage.settings))
     }
 
     fn target_schema() -> Option<Schema> {
@@ -94,7 +98,10 @@ impl Provider for Aws {
     }
 
     fn resolve(&self, pool: &Pool) -> Result<Resolution> {
-        target::resolve(self.api(), &target::required(pool)?)
+        match target::image(pool)? {
+            Some(id) => image::resolve(self.api(), &id),
+            None => target::resolve(self.api(), &target::required(pool)?),
+        }
     }
 
     fn resize(&self, _: &Pool, group: &str, expected: u32, size: u32, op: &Operation) -> Result<Progress> {
@@ -125,8 +132,11 @@ impl Provider for Aws {
         target::of(&self.api().existing_group(group)?, instance)
     }
 
-    fn update_group(&self, pool: &Pool, group: &str, _: &Operation) -> Result<Progress> {
-        source::update(self.api(), pool, group)
+    fn update_group(&self, pool: &Pool, group: &str, op: &Operation) -> Result<Progress> {
+        match target::image(pool)? {
+            Some(id) => image::update(self.api(), pool, group, &id, op),
+            None => source::update(self.api(), pool, group),
+        }
     }
 
     fn set_bounds(&self, _: &Pool, group: &str, bounds: Bounds, _: &Operation) -> Result<Progress> {

@@ -8,7 +8,7 @@ use noderoll_sdk::provider::{Ability, Bounds, Finding, Group, Instance, NodeRef,
 use crate::api::Api;
 use crate::asg::{Asg, Member, TemplateRef};
 use crate::templates::{LaunchSpec, Resolver};
-use crate::{Aws, findings, grants, hooks, launch, managers, ownership, protection, target, traffic};
+use crate::{Aws, findings, grants, hooks, image, launch, managers, ownership, protection, target, traffic};
 
 pub fn describe(config: &Aws, pool: &Pool) -> Result<Vec<Group>> {
     let (api, groups) = (config.api(), config.find_groups(pool)?);
@@ -79,9 +79,11 @@ fn compare(api: Api<'_>, pool: &Pool, groups: &[Asg], described: &mut [Group]) -
     let needing_image_lookup: Vec<_> =
         compared.iter().flat_map(|(_, launch_spec, _)| launch_spec.needing_image_lookup()).collect();
     let images = api.images_of(&needing_image_lookup)?;
-    compared
-        .into_iter()
-        .try_for_each(|(group, launch_spec, described)| mark_outdated(group, &launch_spec, &images, described))
+    let image = target::image(pool)?;
+    compared.into_iter().try_for_each(|(group, launch_spec, described)| {
+        mark_outdated(group, &launch_spec, &images, described)?;
+        image.iter().try_for_each(|image| image::compare(api, pool, (group, described), &mut resolver, image))
+    })
 }
 
 fn mark_outdated(

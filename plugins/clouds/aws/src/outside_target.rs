@@ -13,7 +13,10 @@ pub fn check(api: Api<'_>, pool: &Pool, group: &Asg) -> Result<Vec<Finding>> {
     if let Some(target) = target::pinned(pool)? {
         return Ok(own_images(group, &target).into_iter().collect());
     }
-    if pool.settings.absent || matches!(managers::of(group), Some(Manager::Eks { .. })) {
+    if pool.settings.absent
+        || target::image(pool)?.is_some()
+        || matches!(managers::of(group), Some(Manager::Eks { .. }))
+    {
         return Ok(Vec::new());
     }
     let of_overrides = group.overrides().iter().filter_map(|entry| entry.launch_template_specification.as_ref());

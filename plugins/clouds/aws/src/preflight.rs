@@ -8,7 +8,10 @@ use noderoll_sdk::provider::{Finding, Pool};
 use crate::api::Api;
 use crate::asg::Asg;
 use crate::permissions::Reads;
-use crate::{Aws, create, findings, grants, hooks, managers, outside_target, ownership, protection, requirements};
+use crate::{
+    Aws, create, differences, findings, grants, hooks, image, managers, outside_target, ownership, protection,
+    requirements, target,
+};
 
 const CLUSTER_TAG: &str = "kubernetes.io/cluster/";
 
@@ -32,6 +35,10 @@ pub fn check(config: &Aws, pool: &Pool, groups: &[Asg]) -> Result<Vec<Finding>> 
             found.extend(not_carried_over(api, group)?);
         }
     }
+    if let Some(id) = target::image(pool)? {
+        found.extend(image::other_followers(api, groups, &id)?);
+    }
+    found.extend(differences::find(api, pool, groups)?);
     found.extend(reads.into_findings());
     found.extend(other_cluster(groups));
     found.extend(strays(api, groups)?);

@@ -1,10 +1,10 @@
 //! Pointing a group at the target's launch template.
 
 use noderoll_sdk::prelude::*;
-use noderoll_sdk::provider::Pool;
+use noderoll_sdk::provider::{Finding, Pool};
 
 use crate::api::Api;
-use crate::asg::TemplateRef;
+use crate::asg::{Asg, TemplateRef};
 use crate::fields::Fields;
 use crate::templates::Resolver;
 use crate::{managers, target};
@@ -18,12 +18,18 @@ pub fn update(api: Api<'_>, pool: &Pool, name: &str) -> Result<Progress> {
     if Resolver::new(api, &[], Some(&target))?.pending_target(&group)?.is_none() {
         return Ok(Progress::Done);
     }
-    if let Some(blocker) = managers::forbids_update(&group, pool) {
-        return Err(Error::failed(format!("{}: {}", blocker.message, blocker.remedy.unwrap_or_default())));
-    }
+    refuse(managers::forbids_update(&group, pool))?;
+    point_at(api, &group, &target)
+}
+
+pub fn refuse(blocker: Option<Finding>) -> Result<()> {
+    blocker.map_or(Ok(()), |it| Err(Error::failed(format!("{}: {}", it.message, it.remedy.unwrap_or_default()))))
+}
+
+pub fn point_at(api: Api<'_>, group: &Asg, target: &TemplateRef) -> Result<Progress> {
     let mut fields = Fields::default();
-    set_template(&mut fields, group.has_mixed_policy(), &target);
-    api.on_group("UpdateAutoScalingGroup", name).with_all(fields).write().map(|()| Progress::Done)
+    set_template(&mut fields, group.has_mixed_policy(), target);
+    api.on_group("UpdateAutoScalingGroup", &group.name).with_all(fields).write().map(|()| Progress::Done)
 }
 
 fn set_template(fields: &mut Fields, has_mixed_policy: bool, target: &TemplateRef) {

@@ -17,7 +17,14 @@ const FIELD: &str = "target.launchTemplate";
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Target {
     /// One version of a launch template.
-    launch_template: LaunchTemplate,
+    launch_template: Option<LaunchTemplate>,
+    /// In place of `launchTemplate`: the ID of an AMI. Each group's launch template gets a new version with that image.
+    image: Option<String>,
+}
+
+pub enum Wanted {
+    Template(TemplateRef),
+    Image(String),
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -39,8 +46,23 @@ enum Version {
 }
 
 impl Target {
-    pub fn template(self) -> Result<TemplateRef> {
-        let LaunchTemplate { name, id, version } = self.launch_template;
+    pub fn checked(self) -> Result<Wanted> {
+        let is_ami = |id: &str| id.strip_prefix("ami-").is_some_and(|it| it.chars().all(|c| c.is_ascii_hexdigit()));
+        match (self.launch_template, self.image) {
+            (Some(template), None) => template.checked().map(Wanted::Template),
+            (None, Some(id)) if is_ami(&id) => Ok(Wanted::Image(id)),
+            (None, Some(id)) => Err(Error::invalid_pool(
+                "target.image",
+                format!("`{id}` is not the ID of an AMI: write it like ami-0abc"),
+            )),
+            _ => Err(Error::invalid_pool("target", "give either `image` or `launchTemplate`")),
+        }
+    }
+}
+
+impl LaunchTemplate {
+    fn checked(self) -> Result<TemplateRef> {
+        let Self { name, id, version } = self;
         if name.is_empty() && id.is_empty() {
             return Err(Error::invalid_pool(FIELD, "say which launch template, with `name` or `id`"));
         }
@@ -61,9 +83,18 @@ impl Target {
     }
 }
 
-/// Returns the pool's target, if it has one. After `resolve`, the target has a template ID and a numeric version.
+/// Returns the pool's target, if that is a launch template. After `resolve`, the target has a template ID and a numeric version.
 pub fn pinned(pool: &Pool) -> Result<Option<TemplateRef>> {
-    pool.target()?.map(Target::template).transpose()
+    Ok(if let Some(Wanted::Template(template)) = wanted(pool)? { Some(template) } else { None })
+}
+
+/// Returns the pool's target, if that is an AMI.
+pub fn image(pool: &Pool) -> Result<Option<String>> {
+    Ok(if let Some(Wanted::Image(id)) = wanted(pool)? { Some(id) } else { None })
+}
+
+fn wanted(pool: &Pool) -> Result<Option<Wanted>> {
+    pool.target()?.map(Target::checked).transpose()
 }
 
 pub fn required(pool: &Pool) -> Result<TemplateRef> {

@@ -208,14 +208,14 @@ impl<'a> Resolver<'a> {
     }
 
     fn image(&mut self, version: &Version) -> Result<String> {
-        let image = match self.images.entry(version.data.image_id.clone()) {
+        let image = match self.images.entry(version.data.image_id().to_owned()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => unknown.insert(self.api.resolved_image(version)?),
         };
         Ok(image.clone())
     }
 
-    fn version(&mut self, template: &'a TemplateRef) -> Result<Version> {
+    pub fn version(&mut self, template: &'a TemplateRef) -> Result<Version> {
         if let Some(known) = self.versions.get(&key(template)) {
             return Ok(known.clone());
         }

@@ -5,6 +5,7 @@ mod arm;
 mod availability_set;
 mod config;
 mod creation;
+mod discovery;
 mod grants;
 mod image;
 mod latest;

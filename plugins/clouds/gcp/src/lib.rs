@@ -4,6 +4,8 @@ mod api;
 mod balancers;
 mod create;
 mod delete;
+mod differences;
+mod discovery;
 mod findings;
 mod flexibility;
 mod gke;

@@ -1,4 +1,4 @@
-//! The checks that are made once, before groups are created or deleted.
+//! The checks that are made once, before a rollout.
 
 use std::collections::BTreeSet;
 
@@ -7,13 +7,17 @@ use noderoll_sdk::provider::{Finding, Pool};
 
 use crate::balancers::{self, BackendService};
 use crate::mig::Mig;
-use crate::{Gcp, create, grants, managers, ownership};
+use crate::{Gcp, create, differences, grants, managers, ownership};
 
 pub fn check(config: &Gcp, pool: &Pool) -> Result<Vec<Finding>> {
-    if !grants::deletes_groups(&pool.settings) {
-        return Ok(Vec::new());
-    }
     let groups = config.find_groups(pool)?;
+    let mut found =
+        if grants::deletes_groups(&pool.settings) { check_swap(config, pool, &groups)? } else { Vec::new() };
+    found.extend(differences::find(config, pool, groups)?);
+    Ok(found)
+}
+
+fn check_swap(config: &Gcp, pool: &Pool, groups: &[Mig]) -> Result<Vec<Finding>> {
     let (to_delete, kept): (Vec<_>, Vec<_>) = groups.iter().partition(|group| ownership::will_be_deleted(group, pool));
     let services = if to_delete.is_empty() { Vec::new() } else { balancers::backend_services(&config.project)? };
     let mut found = Vec::new();
@@ -22,7 +26,7 @@ pub fn check(config: &Gcp, pool: &Pool) -> Result<Vec<Finding>> {
         found.extend(load_balanced(group, &services));
     }
     if grants::creates_groups(&pool.settings) {
-        found.extend(placement_mismatch(&groups));
+        found.extend(placement_mismatch(groups));
         for location in config.locations().iter().filter(|_| !kept.iter().any(|it| config.is_own_new_group(it, pool))) {
             found.extend(create::name_taken(config, &location.group(&ownership::new_name(pool)), pool)?);
         }

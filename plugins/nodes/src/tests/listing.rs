@@ -42,11 +42,12 @@ fn an_expired_or_malformed_listing_is_an_error() {
 }
 
 #[test]
-fn a_selector_that_matches_nothing_is_an_error() {
+fn a_selector_that_matches_nothing_is_a_warning() {
     let rig = named();
     rig.change_node(json!({"metadata": {"labels": {"pool": "other"}}}));
 
-    assert!(rig.list().unwrap_err().message.starts_with("no node matches pool=metal"));
+    let [finding] = &rig.list().unwrap().findings[..] else { panic!() };
+    assert!(!finding.blocking && finding.message.starts_with("no node matches pool=metal"));
 }
 
 #[test]

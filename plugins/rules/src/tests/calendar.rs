@@ -107,7 +107,7 @@ fn a_freeze_overrides_the_windows_and_names_the_first_opening_after_all_freezes(
     }));
     let wait = wait_at(&host, "2027-11-01T10:00+01:00").unwrap();
     let reason = "frozen through 2027-12-31 (peak season); nodes may start on 2028-02-07 at 09:00 Europe/Berlin";
-    assert_eq!(wait, Wait::seconds(60, reason));
+    assert_eq!(wait, Wait::seconds(98 * 24 * 3600 - 3600, reason));
 }
 
 #[test]

@@ -31,6 +31,11 @@ role!(
     "package noderoll:sdk;
      world provider { export noderoll:plugin/provider@1.1.0; export noderoll:plugin/launcher@1.1.0; }"
 );
+role!(
+    discovery,
+    "export_discovery",
+    "package noderoll:sdk; world discovery { export noderoll:plugin/discovery@1.1.0; }"
+);
 role!(policy, "export_policy", "package noderoll:sdk; world policy { export noderoll:plugin/policy@1.1.0; }");
 role!(
     validator,
@@ -46,6 +51,7 @@ pub use about::noderoll::plugin::{http, log, types};
 macro_rules! export_interface {
     (About, $c:ident) => { $crate::wasm::bindings::about::export_about!($c with_types_in $crate::wasm::bindings::about); };
     (Provider, $c:ident) => { $crate::wasm::bindings::provider::export_provider!($c with_types_in $crate::wasm::bindings::provider); };
+    (Discovery, $c:ident) => { $crate::wasm::bindings::discovery::export_discovery!($c with_types_in $crate::wasm::bindings::discovery); };
     (Policy, $c:ident) => { $crate::wasm::bindings::policy::export_policy!($c with_types_in $crate::wasm::bindings::policy); };
     (Validator, $c:ident) => { $crate::wasm::bindings::validator::export_validator!($c with_types_in $crate::wasm::bindings::validator); };
     (Hook, $c:ident) => { $crate::wasm::bindings::hook::export_hook!($c with_types_in $crate::wasm::bindings::hook); };

@@ -2,6 +2,7 @@
 
 pub mod bindings;
 mod convert;
+mod discovery;
 mod launcher;
 mod provider;
 mod roles;

@@ -3,10 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use crate::{
-    cli::{
-        setup::{AuditFlag, ClusterFlags},
-        terminal::Format,
-    },
+    cli::{location::ClusterFlags, setup::AuditFlag, terminal::Format},
     spec::parse_span,
 };
 

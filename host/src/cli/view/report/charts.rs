@@ -1,11 +1,13 @@
 //! A pool's capacity and timeline charts, which share a time axis.
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 use maud::{Markup, html};
 
 use crate::{
     cli::view::summary::{humanize, seconds},
-    model::{Millis, PoolHistory, Sample},
+    model::{Millis, PoolHistory, Sample, WorkloadHistory},
     spec::printable,
 };
 
@@ -18,6 +20,7 @@ const PLOT_HEIGHT: f64 = 130.0;
 const LABELLED_ROW: f64 = 16.0;
 /// The timeline's height limit. If the rows do not fit at full height, they are drawn thinner and without labels.
 const TALLEST_TIMELINE: f64 = 1000.0;
+const MAX_CAUSES: usize = 8;
 const LONGEST_LABEL: usize = 26;
 const SERIES: [(&str, &str); 4] = [
     ("serving", "nodes that take pods"),
@@ -43,6 +46,48 @@ pub fn capacity(samples: &[Sample], length: Millis) -> Markup {
                 text.label x=(LEFT - 8.0) y=(y(count) + 4.0) { (count) }
             }
             @for series in [1, 3, 2, 0] { path class=(SERIES[series].0) d=(path(series)) {} }
+        }
+    }
+}
+
+/// A row for each of the causes that held the pool up longest, such as soaks or a budget.
+pub fn waits(waits: &[(String, Millis, Millis)], length: Millis) -> Markup {
+    let time = |spans: &[(Millis, Millis)]| spans.iter().map(|(from, to)| to.saturating_sub(*from)).sum::<Millis>();
+    let causes = waits.iter().map(|(cause, from, to)| (cause, (*from, *to))).into_group_map().into_iter();
+    let causes =
+        causes.filter(|(_, spans)| time(spans) >= 1000).sorted_by_key(|(it, spans)| (Reverse(time(spans)), *it));
+    let causes = causes.take(MAX_CAUSES).collect_vec();
+    let height = LABELLED_ROW * causes.len() as f64;
+    html! {
+        @if !causes.is_empty() {
+            ul.legend { li { i.hold {} "what it waited for" } }
+            svg role="img" aria-label="Soaks and other waits" viewBox=(view_box(height)) {
+                (axis(height, length))
+                @for (index, (cause, spans)) in causes.iter().enumerate() {
+                    @let top = LABELLED_ROW * index as f64;
+                    text.label x=(LEFT - 8.0) y=(top + 12.0) { (printable(cause, LONGEST_LABEL)) }
+                    @for (from, to) in spans {
+                        @let width = round(x(*to, length) - x(*from, length)).max(1.0);
+                        rect.hold x=(x(*from, length)) y=(top) width=(width) height=(round(LABELLED_ROW * 0.85)) {
+                            title { (cause) ": " (humanize(seconds(to.saturating_sub(*from)))) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// A small chart from no ready pod, at the bottom, to all that are wanted. It begins at the first eviction.
+pub fn ready_pods(workload: &WorkloadHistory, length: Millis) -> Markup {
+    let most = workload.ready.iter().map(|(_, ready)| *ready).fold(workload.wanted.max(1), u32::max);
+    let y = |ready: u32| round(100.0 - 100.0 * f64::from(ready) / f64::from(most));
+    let x = |at: Millis| round(WIDTH * at as f64 / length.max(1) as f64);
+    let start = workload.ready.first().map_or(0.0, |(at, _)| x(*at));
+    let steps = workload.ready.iter().map(|(at, ready)| format!("H{}V{}", x(*at), y(*ready))).join("");
+    html! {
+        svg role="img" aria-label="Ready pods" viewBox={ "0 0 " (WIDTH) " 100" } preserveAspectRatio="none" {
+            path.area.serving d={ "M" (start) " 100" (steps) "H" (WIDTH) "V100Z" } {}
         }
     }
 }

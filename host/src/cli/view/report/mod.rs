@@ -1,7 +1,11 @@
 //! Renders a rollout's history as one HTML page, with no scripts or external resources. maud escapes every value.
 
 mod charts;
+mod tables;
 
+use std::time::Duration;
+
+use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::summary::{Summary, humanize, seconds};
@@ -20,11 +24,12 @@ pub fn report(rollout: &str, history: &History) -> String {
             }
             body {
                 h1 { "Rollout " (rollout) }
-                p.dim { "Begun at " (format!("{:.0}", history.began)) @if !history.is_over { ", and not finished" } }
+                (facts(history))
                 @for sentence in Summary::of(history).sentences() { p { (sentence) } }
-                @for (name, pool) in history.pools.iter().filter(|(_, pool)| !pool.lanes.is_empty()) {
+                @for (name, pool) in history.pools.iter().filter(|(_, pool)| !pool.lanes.is_empty() || !pool.differences.is_empty()) {
                     (section(name, pool, history))
                 }
+                (tables::workloads(history))
                 (holdups(history))
                 (notes(history))
             }
@@ -33,12 +38,30 @@ pub fn report(rollout: &str, history: &History) -> String {
     page.into_string()
 }
 
+fn facts(history: &History) -> Markup {
+    let end = history.began.checked_add(Duration::from_millis(history.length)).unwrap_or(history.began);
+    let results = history.pools.iter().map(|(name, pool)| format!("{name}: {}", pool.phase)).join(", ");
+    let facts = [
+        ("Cluster", history.cluster.clone()),
+        ("Run by", history.runners.join(", then ")),
+        ("Begun", format!("{:.0}", history.began)),
+        (if history.is_over { "Ended" } else { "Not finished at" }, format!("{end:.0}")),
+        ("Result", results),
+    ];
+    html! { table.facts { @for (name, value) in facts.iter().filter(|it| !it.1.is_empty()) { tr { th { (name) } td { (value) } } } } }
+}
+
 fn section(name: &str, pool: &PoolHistory, history: &History) -> Markup {
     html! {
         h2 { "Pool " (name) " " span.dim { (pool.phase) } }
-        (charts::capacity(&pool.capacity, history.length))
-        (charts::timeline(pool, history.length))
-        @if pool.is_cut { p.dim { "The later nodes are left out of this timeline, and are in the totals." } }
+        ul { @for difference in &pool.differences { li { (difference) } } }
+        @if !pool.lanes.is_empty() {
+            (charts::capacity(&pool.capacity, history.length))
+            (charts::waits(&pool.waits, history.length))
+            (charts::timeline(pool, history.length))
+            (tables::nodes(pool))
+        }
+        @if pool.is_cut { p.dim { "The later nodes are left out of this timeline and table, and are in the totals." } }
     }
 }
 
@@ -70,15 +93,18 @@ mod tests {
     #[test]
     fn names_and_messages_stay_text() {
         let text = || r#""><script>alert(1)</script>"#.to_owned();
-        let lane = Lane { name: text(), spans: vec![(Step::Drain, 0, 5000)] };
+        let lane = Lane { name: text(), spans: vec![(Step::Drain, 0, 5000)], ..Lane::default() };
         let mut history = History::default();
         history.length = 5000;
         history.pools.insert(text(), PoolHistory { lanes: [(text().into(), lane)].into(), ..PoolHistory::default() });
         history.holdups.insert(text(), Holdup { time: 5000, detail: text(), ..Holdup::default() });
         history.notes.push((0, text()));
+        history.add_run(text(), &text(), &[(text(), vec![text()])].into());
+        history.workloads.insert(text(), Default::default());
+        history.pools.values_mut().for_each(|pool| pool.waits.push((text(), 0, 5000)));
 
         let page = report(&text(), &history);
 
-        assert!(!page.contains("<script") && page.matches("&lt;script&gt;alert(1)").count() >= 7, "{page}");
+        assert!(!page.contains("<script") && page.matches("&lt;script&gt;alert(1)").count() >= 14, "{page}");
     }
 }

@@ -10,6 +10,7 @@ use super::node_group::NodeGroup;
 use super::target::{LaunchTemplate, Target};
 use super::{Eks, bounds};
 use crate::asg::Asg;
+use crate::fields::Fields;
 
 /// The fields of a description that a request takes unchanged.
 const SETTINGS: [&str; 10] = [
@@ -28,6 +29,10 @@ const SETTINGS: [&str; 10] = [
 const OF_EKS_AMI: [&str; 3] = ["version", "releaseVersion", "amiType"];
 /// EKS refuses these beside any launch template.
 const IN_A_TEMPLATE: [&str; 2] = ["diskSize", "remoteAccess"];
+const DEFAULT_DISK_GIB: u64 = 20;
+/// How the tags and the lifecycle hooks are named that EKS gives each Auto Scaling group.
+const OWN_TAGS: [&str; 4] = ["aws:", "eks:", "k8s.io/", "kubernetes.io/"];
+const OWN_HOOKS: [&str; 2] = ["Launch-LC-Hook", "Terminate-LC-Hook"];
 const SCALE_FROM_ZERO_TAGS: &str = "k8s.io/cluster-autoscaler/node-template/";
 
 pub fn request(eks: &Eks, new: NewPool<'_, NodeGroup>, pool: &Pool, token: &str) -> Result<Value> {
@@ -52,9 +57,16 @@ fn machines(eks: &Eks, like: &NodeGroup, pool: &Pool) -> Result<Map<String, Valu
     if ["version", "amiType"].iter().any(|key| target.get(*key).is_some_and(|it| Some(it) != fields.get(*key))) {
         fields.remove("releaseVersion");
     }
+    if pool.settings.rollback && !target.contains_key("launchTemplate") {
+        fields.remove("launchTemplate");
+    }
     fields.extend(target.clone());
-    let template = fields.get("launchTemplate").map(LaunchTemplate::deserialize).transpose()?;
-    if template.map(|it| it.read(eks)).transpose()?.is_some_and(|it| !it.data.image_id.is_empty()) {
+    let template = template_in(eks, &fields)?;
+    // EKS refuses instance types beside a template that names one.
+    if template.get("instanceType").is_some() && !target.contains_key("instanceTypes") {
+        fields.remove("instanceTypes");
+    }
+    if template.get("imageId").is_some() {
         if let Some(key) = OF_EKS_AMI.iter().find(|key| target.contains_key(**key)) {
             let message =
                 format!("the launch template names the AMI, so `{key}` changes nothing: give a new `launchTemplate`");
@@ -65,13 +77,55 @@ fn machines(eks: &Eks, like: &NodeGroup, pool: &Pool) -> Result<Map<String, Valu
     Ok(fields)
 }
 
+/// The settings of the launch template that these fields name. They are empty if there is none.
+fn template_in(eks: &Eks, fields: &Map<String, Value>) -> Result<Fields> {
+    let template = fields.get("launchTemplate").map(LaunchTemplate::deserialize).transpose()?;
+    Ok(template.map(|it| it.read(eks)).transpose()?.map(|it| it.data.0).unwrap_or_default())
+}
+
+/// Blocks the loss of a setting that has to move into the launch template, and is not there.
+fn left_behind(like: &NodeGroup, template: &Fields) -> Vec<Finding> {
+    let has = |prefix: &str| template.iter().any(|(path, _)| path.starts_with(prefix));
+    let lost = [
+        (
+            "diskSize",
+            like.0["diskSize"].as_u64() > Some(DEFAULT_DISK_GIB) && !has("blockDeviceMapping"),
+            "a block device mapping",
+        ),
+        ("remoteAccess", !like.0["remoteAccess"].is_null() && !has("keyName"), "a key pair"),
+    ];
+    let block = |(key, _, instead): (&str, bool, &str)| {
+        let message = format!("{} has a `{key}`, which EKS refuses beside a launch template", like.name());
+        Finding::blocker("not-copied", message).remedy(format!("give the template {instead}"))
+    };
+    lost.into_iter().filter(|it| it.1).map(block).collect()
+}
+
+/// EKS creates a node group only at the cluster's version.
+fn version_findings(like: &NodeGroup, version: &str, pool: &Pool) -> Vec<Finding> {
+    let own = like.text("version");
+    let message =
+        format!("once {} is deleted, there is no way back to {own}, since EKS will not create that", like.name());
+    let no_way_back = (own != version && !pool.settings.rollback).then(|| {
+        Finding::warning("irreversible", message).remedy("end the pool's steps with `{nodes: 100%, approval: true}`")
+    });
+    [Finding::needs_server_version(version)].into_iter().chain(no_way_back).collect()
+}
+
 pub fn preflight(eks: &Eks, pool: &Pool) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
-    for node_group in pools::members(eks)? {
+    let (mut findings, members) = (Vec::new(), pools::members(eks)?);
+    let has_copy = members.iter().any(|it| matches!(it.difference(pool), Ok(None)));
+    for node_group in members {
         if node_group.difference(pool)?.is_none() {
             continue;
         }
-        machines(eks, &node_group, pool)?;
+        let fields = machines(eks, &node_group, pool)?;
+        if let Some(version) = fields.get("version").and_then(Value::as_str).filter(|_| !has_copy) {
+            findings.extend(version_findings(&node_group, version, pool));
+        }
+        if fields.contains_key("launchTemplate") && node_group.0["launchTemplate"].is_null() {
+            findings.extend(left_behind(&node_group, &template_in(eks, &fields)?));
+        }
         if let Some(group) = node_group.scaling_group().map(|name| eks.api().group(name)).transpose()?.flatten() {
             findings.extend(not_copied(eks, node_group.name(), &group)?);
         }
@@ -88,7 +142,16 @@ fn not_copied(eks: &Eks, name: &str, group: &Asg) -> Result<Vec<Finding>> {
     });
     let is_scaled = eks.api().has_scaling_policies(group)? || eks.api().has_scheduled_actions(group)?;
     let has_hints = group.tags.iter().any(|tag| tag.key.starts_with(SCALE_FROM_ZERO_TAGS));
-    let others = [(is_scaled, "scaling policies or scheduled actions"), (has_hints, "tags for the cluster autoscaler")];
+    let has_tags = group.tags.iter().any(|tag| !OWN_TAGS.iter().any(|own| tag.key.starts_with(own)));
+    let hooks = eks.api().lifecycle_hooks(group)?;
+    let has_hooks =
+        hooks.iter().filter_map(|hook| hook.get("LifecycleHookName")).any(|name| !OWN_HOOKS.contains(&name));
+    let others = [
+        (is_scaled, "scaling policies or scheduled actions"),
+        (has_hints, "tags for the cluster autoscaler"),
+        (has_tags, "tags of your own"),
+        (has_hooks, "lifecycle hooks of your own"),
+    ];
     let others = others.into_iter().filter(|(has, _)| *has);
     let others =
         others.map(|(_, what)| Finding::warning("not-copied", lacks(what)).remedy("add them to the copy's group"));

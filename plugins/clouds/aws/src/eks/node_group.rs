@@ -49,8 +49,14 @@ impl NodeGroup {
 }
 
 impl NodePool for NodeGroup {
+    const MAY_BE_NONE: &[&str] = &["launchTemplate"];
+
     fn name(&self) -> &str {
         self.text("nodegroupName")
+    }
+
+    fn labels_and_taints(&self) -> [&Value; 2] {
+        ["labels", "taints"].map(|key| &self.0[key])
     }
 
     fn tags(&self) -> Tags {

@@ -32,7 +32,9 @@ fn a_pool_that_cannot_work_is_rejected_at_its_field() {
     let target = |template| json!({"target": {"launchTemplate": template}});
     let cases = [
         (json!({"strategy": "in-place"}), "strategy", "`replace` or `swap`"),
-        (json!({"target": {"image": "ami-1"}}), "target.image", "launchTemplate"),
+        (json!({"target": {"image": "ubuntu"}}), "target.image", "not the ID of an AMI"),
+        (json!({"target": {"image": "ami-1"}, "strategy": "swap"}), "target.image", "launchTemplate"),
+        (json!({"target": {"image": "ami-1", "launchTemplate": {"name": "web"}}}), "target", "either"),
         (target(json!({"version": 1})), "target.launchTemplate", "`name` or `id`"),
         (target(json!({"id": "web"})), "target.launchTemplate.id", "use `name`"),
         (target(json!({"name": "web", "version": "latest"})), "target.launchTemplate.version", "`$Latest`"),

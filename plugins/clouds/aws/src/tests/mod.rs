@@ -131,8 +131,10 @@ impl Rig {
         self.listed().findings.into_iter().filter(|finding| finding.code != "needs-protection").collect()
     }
 
+    /// Returns the problems, and not how the templates differ.
     fn preflight(&self) -> Result<Vec<Finding>> {
-        self.host.call(|aws| aws.preflight(self.host.pool()))
+        let findings = self.host.call(|aws| aws.preflight(self.host.pool()))?;
+        Ok(findings.into_iter().filter(|finding| finding.code != "difference").collect())
     }
 
     /// Makes one call, and advances the clock by the wait that it returns.

@@ -135,6 +135,10 @@ impl NodePool for AgentPool {
         self.resource.name()
     }
 
+    fn labels_and_taints(&self) -> [&Value; 2] {
+        ["nodeLabels", "nodeTaints"].map(|key| self.property(key))
+    }
+
     fn tags(&self) -> Tags {
         Tags::deserialize(self.property("tags")).unwrap_or_default()
     }

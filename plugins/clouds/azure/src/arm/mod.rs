@@ -17,8 +17,8 @@ pub const ENDPOINT: &str = "azure";
 /// A type of resource. The API versions are old enough for the sovereign clouds to have them.
 #[derive(Clone, Copy)]
 pub struct Kind {
-    path: &'static str,
-    version: &'static str,
+    pub path: &'static str,
+    pub version: &'static str,
 }
 
 pub const AUTOSCALE_SETTINGS: Kind = Kind { path: "Microsoft.Insights/autoscalesettings", version: "2022-10-01" };

@@ -43,17 +43,17 @@ pub fn hold(gke: &Gke, node_pool: &GkePool, room: Bounds, memo: &Memo) -> Result
 
 pub fn release(gke: &Gke, node_pool: &GkePool, undo: &Memo) -> Result<Progress> {
     let Some(now) = limits(node_pool) else { return Ok(Progress::Done) };
-    change(gke, node_pool, rounded(node_pool, Hold::read(undo)?.released(node_pool.name(), now, node_pool.size()?)))
+    change(gke, node_pool, Hold::read(undo)?.released(node_pool.name(), now, node_pool.size()?))
 }
 
-/// Bounds that must be `exact` become totals if the zones do not divide them.
-pub fn set_bounds(gke: &Gke, node_pool: &GkePool, bounds: Bounds, exact: bool) -> Result<Progress> {
+/// Bounds that the zones do not divide become totals. Rounding them would lose the minimum of a swap that stops halfway.
+pub fn set_bounds(gke: &Gke, node_pool: &GkePool, bounds: Bounds) -> Result<Progress> {
     let Some(now) = limits(node_pool) else { return Ok(Progress::Done) };
     if !bounds.contains(node_pool.size()?) {
         return Err(Error::conflict(format!("the new bounds of {} would change its size", node_pool.name())));
     }
     let wanted = Settings { min: bounds.min, max: bounds.max.unwrap_or(now.max).max(1), ..now };
-    change(gke, node_pool, if exact { wanted } else { rounded(node_pool, wanted) })
+    change(gke, node_pool, wanted)
 }
 
 /// The autoscaling of an empty copy of a pool, whose hold has the memo `undo`.

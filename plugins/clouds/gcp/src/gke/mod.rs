@@ -3,7 +3,7 @@
 //! A node pool's settings change only through GKE. Its VMs are added and deleted in its managed instance groups, one in
 //! each zone, as the cluster autoscaler does it.
 
-mod api;
+pub(crate) mod api;
 mod autoscaling;
 mod control_plane;
 mod grants;
@@ -99,8 +99,8 @@ impl Provider for Gke {
         managed::control_plane::upgrade(self, pool, op)
     }
 
-    fn set_bounds(&self, pool: &Pool, group: &str, bounds: Bounds, _: &Operation) -> Result<Progress> {
-        autoscaling::set_bounds(self, &named(self, group)?, bounds, pool.settings.size.is_some())
+    fn set_bounds(&self, _: &Pool, group: &str, bounds: Bounds, _: &Operation) -> Result<Progress> {
+        autoscaling::set_bounds(self, &named(self, group)?, bounds)
     }
 
     fn create_group(&self, pool: &Pool, like: Option<&str>, undo: &Memo, op: &Operation) -> Result<Progress> {

@@ -52,6 +52,10 @@ impl NodePool for GkePool {
         self.fields["name"].as_str().unwrap_or_default()
     }
 
+    fn labels_and_taints(&self) -> [&Value; 2] {
+        ["labels", "taints"].map(|key| &self.fields["config"][key])
+    }
+
     fn tags(&self) -> Tags {
         Tags::deserialize(&self.fields["config"]["resourceLabels"]).unwrap_or_default()
     }

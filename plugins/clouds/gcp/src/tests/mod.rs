@@ -79,7 +79,8 @@ impl Rig {
 
     /// Returns the findings of both the listing and the preflight, without the poll interval that every listing has.
     fn findings(&self) -> Vec<Finding> {
-        let preflight = self.host.call(|gcp| gcp.preflight(self.host.pool())).unwrap();
+        let mut preflight = self.host.call(|gcp| gcp.preflight(self.host.pool())).unwrap();
+        preflight.retain(|finding| finding.code != "difference");
         let listed = self.list().unwrap().into_iter().flat_map(|group| group.findings);
         listed.filter(|finding| finding.code != "poll-interval").chain(preflight).collect()
     }

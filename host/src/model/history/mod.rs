@@ -2,6 +2,9 @@
 //!
 //! Nothing is decided by it. It is stored apart from the record, and is capped to fit a ConfigMap.
 
+mod digest;
+mod workload;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use itertools::Itertools;
@@ -10,8 +13,14 @@ use serde::{Deserialize, Serialize};
 use super::{Event, EventKind, InstanceId, Phase, PoolName, PoolStatus, Step, Timestamp, Wait};
 use crate::spec::printable;
 
+pub use digest::PoolDigest;
+pub use workload::{WorkloadHistory, WorkloadReading};
+
 const MAX_LANES: usize = 2000;
-const MAX_SPANS: usize = 12;
+const MAX_SPANS: usize = 8;
+const MAX_WORKLOADS: usize = 150;
+const MAX_WAIT_SPANS: usize = 200;
+const MAX_RUNNERS: usize = 20;
 const MAX_SAMPLES: usize = 4000;
 const MAX_NOTES: usize = 200;
 const MAX_HOLDUPS: usize = 100;
@@ -31,6 +40,19 @@ pub struct History {
     /// The time spent waiting, by what blocked the rollout, such as `budget shop/web`.
     pub holdups: BTreeMap<String, Holdup>,
     pub notes: Vec<(Millis, String)>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub cluster: String,
+    /// Who has run it, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub runners: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub latest: Vec<PoolDigest>,
+    /// The first workloads whose pods were moved, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub workloads: BTreeMap<String, WorkloadHistory>,
+    /// Whether more workloads were moved than that has room for.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_workloads: bool,
     /// The latest status in this run, with its time. The time between runs is not counted.
     #[serde(skip)]
     last: Option<(Millis, Vec<PoolStatus>)>,
@@ -53,13 +75,35 @@ pub struct PoolHistory {
     /// Whether some nodes have no lane, because `MAX_LANES` was reached.
     pub is_cut: bool,
     pub capacity: Vec<Sample>,
+    /// How the new nodes differ from the old, as the plan said.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<String>,
+    /// When it was held up, by keys of `holdups`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<(String, Millis, Millis)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Lane {
     pub name: String,
     pub spans: Vec<(Step, Millis, Millis)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<NodeResult>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods_moved: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[serde(rename_all = "kebab-case")]
+#[display(rename_all = "lowercase")]
+pub enum NodeResult {
+    Added,
+    Removed,
+    Updated,
+    Restored,
+    Vanished,
+    Failed,
 }
 
 /// A pool's capacity from that time on: serving nodes, the fewest allowed, machines, and the most allowed.
@@ -83,6 +127,28 @@ impl History {
         Self { began, ..Self::default() }
     }
 
+    /// Notes the start of a run. `differences` are by pool.
+    pub fn add_run(&mut self, cluster: String, runner: &str, differences: &BTreeMap<PoolName, Vec<String>>) {
+        self.cluster = cluster;
+        self.runners.truncate(MAX_RUNNERS - 1);
+        self.runners.push(runner.to_owned());
+        for (name, differences) in differences.iter().filter(|(_, it)| !it.is_empty()) {
+            let pool = self.pools.entry(name.clone()).or_default();
+            if pool.differences.is_empty() {
+                pool.differences = differences.iter().take(10).map(|it| printable(it, MAX_TEXT_LENGTH)).collect();
+            }
+        }
+    }
+
+    pub fn add_reading(&mut self, reading: &WorkloadReading) {
+        let at = self.extend_to(reading.time);
+        if self.workloads.len() < MAX_WORKLOADS || self.workloads.contains_key(&reading.name) {
+            self.workloads.entry(reading.name.clone()).or_default().add(at, reading);
+        } else {
+            self.lacks_workloads = true;
+        }
+    }
+
     pub fn add_event(&mut self, event: &Event) {
         let at = self.extend_to(event.time);
         if let Some(pool) = event.pool.as_ref().map(|name| self.pools.entry(name.clone()).or_default()) {
@@ -93,6 +159,9 @@ impl History {
             }
             pool.pods_moved +=
                 u32::from(matches!(event.what, EventKind::Evicted { .. } | EventKind::PodDeleted { .. }));
+            if let Some(lane) = event.instance.as_ref().and_then(|instance| pool.lanes.get_mut(instance)) {
+                lane.add_event(&event.what);
+            }
         }
         if event.what.is_milestone() {
             let subject = event.pool.iter().chain(&event.node).map(|name| format!("{name}: ")).join("");
@@ -110,6 +179,12 @@ impl History {
         if let Some((then, before)) = self.last.take() {
             before.iter().for_each(|pool| self.add_node_time(pool, then, now));
             self.add_wait_time(&before, now - then);
+            for status in &before {
+                self.pools
+                    .get_mut(&status.name)
+                    .into_iter()
+                    .for_each(|it| it.add_waits(status, then, now, before.len()));
+            }
         }
         for status in pools.iter().filter(|pool| !pool.groups.is_empty()) {
             let pool = self.pools.entry(status.name.clone()).or_default();
@@ -120,6 +195,7 @@ impl History {
         let has_rolled_back = self.pools.values().any(|pool| pool.phase == Phase::RolledBack);
         self.is_over =
             self.pools.values().all(|it| it.phase.is_conclusive() || (has_rolled_back && it.phase == Phase::Stopped));
+        self.latest = pools.iter().map(PoolDigest::from).collect();
         self.last = Some((now, pools));
     }
 
@@ -181,7 +257,40 @@ impl History {
     }
 }
 
+impl Lane {
+    fn add_event(&mut self, what: &EventKind) {
+        match what {
+            EventKind::Evicted { .. } | EventKind::PodDeleted { .. } => *self.pods_moved.get_or_insert(0) += 1,
+            EventKind::Failed { .. } => self.result = Some(NodeResult::Failed),
+            EventKind::Updated => self.result = Some(NodeResult::Updated),
+            EventKind::Vanished => self.result = Some(NodeResult::Vanished),
+            EventKind::Removed if self.result != Some(NodeResult::Failed) => self.result = Some(NodeResult::Removed),
+            EventKind::Validated => self.result = self.result.or(Some(NodeResult::Added)),
+            EventKind::Restored { .. } => self.result = self.result.or(Some(NodeResult::Restored)),
+            _ => {}
+        }
+    }
+}
+
 impl PoolHistory {
+    /// Extends or begins a span for each cause that holds the pool up. Once there are too many, the shortest goes.
+    fn add_waits(&mut self, status: &PoolStatus, from: Millis, to: Millis, pools: usize) {
+        let waits = status.waiting.iter().chain(status.nodes.iter().flat_map(|node| &node.waiting));
+        for (kind, name) in waits.filter(|wait| !wait.is_routine()).filter_map(blocker_of).unique() {
+            let label = blocker_label(kind, name);
+            match self.waits.iter_mut().rfind(|(it, _, end)| *it == label && *end == from) {
+                Some((_, _, end)) => *end = to,
+                None => self.waits.push((label, from, to)),
+            }
+        }
+        let shortest = |waits: &[(String, Millis, Millis)]| {
+            waits.iter().position_min_by_key(|(_, from, end)| (*end == to, end.saturating_sub(*from)))
+        };
+        while let Some(index) = (self.waits.len() > MAX_WAIT_SPANS / pools).then(|| shortest(&self.waits)).flatten() {
+            self.waits.remove(index);
+        }
+    }
+
     fn sample(&mut self, now: Millis, status: &PoolStatus, most: usize) {
         let PoolStatus { size, serving, machines, window, .. } = *status;
         let counts = [serving, size.saturating_sub(window.unavailable), machines, size + window.surge];

@@ -1,0 +1,143 @@
+//! `pause`, `resume` and `approve`.
+
+use std::env;
+
+use serde_json::{Value, json};
+
+use super::{
+    exit::{Code, Exit},
+    location::{Located, NameOrFile, StateFlags},
+    setup::{FormatFlag, check_pools},
+    terminal::{self, Format, sanitize},
+};
+use crate::{
+    model::{Pause, PoolName, Timestamp},
+    runner::Resumed,
+};
+
+#[derive(clap::Args)]
+pub struct PauseArgs {
+    #[command(flatten)]
+    which: NameOrFile,
+    #[command(flatten)]
+    format: FormatFlag,
+    #[command(flatten)]
+    state: StateFlags,
+}
+
+#[derive(clap::Args)]
+pub struct ApproveArgs {
+    #[command(flatten)]
+    which: NameOrFile,
+    /// Approve only this pool's step; may be repeated
+    #[arg(long = "pool", value_name = "NAME")]
+    pools: Vec<String>,
+    #[command(flatten)]
+    format: FormatFlag,
+    #[command(flatten)]
+    state: StateFlags,
+}
+
+#[derive(clap::Args)]
+pub struct ResumeArgs {
+    /// Have the operator roll to a target that has been rolled back before
+    #[arg(long)]
+    retry: bool,
+    #[command(flatten)]
+    rest: ApproveArgs,
+}
+
+pub async fn pause(PauseArgs { which, format, state }: PauseArgs) -> Result<(), Exit> {
+    let Located { control, is_operated, .. } = state.locate(&which).await?;
+    if !is_operated && !control.is_in_progress().await? {
+        let message = format!("rollout {} is not under way, so there is nothing to pause", control.rollout);
+        return Err(Exit::new(Code::Failed, message));
+    }
+    let asked = Pause { by: current_user(), since: Timestamp::now() };
+    let pause = control.pause(asked.clone()).await?;
+    match format.output {
+        Format::Json => terminal::print_json(&json!({"rollout": control.rollout, "pause": pause})),
+        Format::Text if pause == asked => {
+            terminal::print("Paused: no more nodes start. Those in flight go on, as `noderoll status --watch` shows.")
+        }
+        Format::Text => terminal::print(&sanitize(&format!("{} paused it already, at {:.0}.", pause.by, pause.since))),
+    }
+    Ok(())
+}
+
+pub async fn approve(args: ApproveArgs) -> Result<(), Exit> {
+    let located = args.locate().await?;
+    let (control, rollout) = (&located.control, &located.control.rollout);
+    let approved = control.approve(&args.pools).await?;
+    if approved.is_empty() {
+        let place = if args.pools.is_empty() { "rollout" } else { "those pools of rollout" };
+        return Err(Exit::new(Code::Failed, format!("no step of {place} {rollout} waits for approval"))
+            .hint(format!("`noderoll status {rollout}` shows what it waits for")));
+    }
+    if args.format.output == Format::Json {
+        terminal::print_json(&json!({"rollout": rollout, "approved": approvals_as_json(&approved)}));
+        return Ok(());
+    }
+    let pause =
+        control.requests().await?.pause.map(|it| format!("{} has paused it: `noderoll resume` lifts that.", it.by));
+    print_lines(&located, approvals_as_text(&approved).chain(pause).collect()).await
+}
+
+pub async fn resume(ResumeArgs { retry, rest: args }: ResumeArgs) -> Result<(), Exit> {
+    let located = args.locate().await?;
+    let Located { control, is_operated, .. } = &located;
+    if retry && !is_operated {
+        let exit = Exit::new(Code::BadInput, format!("no operator runs the rollout {}", control.rollout));
+        return Err(exit.advise("run `noderoll apply --retry`"));
+    }
+    if *is_operated {
+        control.request_reconcile(Timestamp::now(), retry).await?;
+    }
+    let Resumed { pause, approved, suspension } = control.resume(&args.pools).await?;
+    if args.format.output == Format::Json {
+        let approved = approvals_as_json(&approved);
+        terminal::print_json(&json!({"rollout": control.rollout, "lifted": pause, "approved": approved}));
+        return Ok(());
+    }
+    let lifted = pause.iter().map(|pause| format!("Lifted the pause of {}.", pause.by));
+    let mut lines: Vec<_> = lifted.chain(approvals_as_text(&approved)).collect();
+    if pause.is_some() && control.record().await?.steps.values().any(|it| it.awaiting_approval_since.is_some()) {
+        lines.push("A step still waits for `noderoll approve`.".to_owned());
+    }
+    let why = suspension.map(|it| format!(" It stood still, as {}.", it.message)).unwrap_or_default();
+    lines.extend(is_operated.then(|| format!("The operator looks at the rollout again.{why}")));
+    if lines.is_empty() {
+        lines.push("Nothing is paused, and no step waits for approval.".to_owned());
+    }
+    print_lines(&located, lines).await
+}
+
+impl ApproveArgs {
+    async fn locate(&self) -> Result<Located, Exit> {
+        let located = self.state.locate(&self.which).await?;
+        located.file.iter().try_for_each(|file| check_pools(file, &self.pools))?;
+        Ok(located)
+    }
+}
+
+/// Prints the lines, and then says so if nobody is there to act on them.
+async fn print_lines(Located { control, is_operated, .. }: &Located, mut lines: Vec<String>) -> Result<(), Exit> {
+    let runner = control.cluster.read_lease(&control.rollout).await?.and_then(|lease| lease.value.holder);
+    let is_idle = runner.is_none() && !is_operated;
+    lines.extend(is_idle.then(|| "The rollout is not being run: `noderoll apply` runs it.".to_owned()));
+    lines.iter().for_each(|line| terminal::print(&sanitize(line)));
+    Ok(())
+}
+
+fn approvals_as_text(approved: &[(PoolName, usize)]) -> impl Iterator<Item = String> {
+    approved.iter().map(|(pool, step)| format!("Approved step {step} of pool {pool}."))
+}
+
+fn approvals_as_json(approved: &[(PoolName, usize)]) -> Value {
+    approved.iter().map(|(pool, step)| json!({"pool": pool, "stepNumber": step})).collect()
+}
+
+pub fn current_user() -> String {
+    let host = gethostname::gethostname().to_string_lossy().into_owned();
+    env::var("USER").map_or(host.clone(), |user| format!("{user}@{host}"))
+}

@@ -1,0 +1,136 @@
+//! A target that is only an AMI. Each group's launch template gets a version that differs from the present one in that.
+
+use noderoll_sdk::prelude::*;
+use noderoll_sdk::provider::{Finding, Group, Pool, PoolSettings, Resolution, Strategy};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::api::{Api, Service, if_found};
+use crate::asg::{Asg, Override, TemplateRef};
+use crate::ec2::Version;
+use crate::fields::Fields;
+use crate::templates::{Resolver, same_template};
+use crate::{managers, source};
+
+const FIELD: &str = "target.image";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Created {
+    launch_template_version: Version,
+}
+
+pub fn needs(api: Api<'_>, pool: &PoolSettings, needs: Needs) -> Result<Needs> {
+    if pool.strategy != Strategy::Replace {
+        return Err(Error::invalid_pool(
+            FIELD,
+            "an image alone goes with `strategy: replace`: to swap, give a `launchTemplate`",
+        ));
+    }
+    let ec2 = api.endpoint(Service::Ec2);
+    Ok(needs.read(&ec2, ["DescribeImages"]).write(&ec2, ["CreateLaunchTemplateVersion"]).privileged([FIELD]))
+}
+
+pub fn resolve(api: Api<'_>, id: &str) -> Result<Resolution> {
+    let described = if_found(api.call(Service::Ec2, "DescribeImages").with("ImageId.1", id).read::<Fields>())?;
+    let message = match described.as_ref().and_then(|it| it.get("imagesSet.item.1.imageState")) {
+        Some("available") => return Ok(Resolution { target: json!({"image": id}), identity: json!({"image": id}) }),
+        Some(state) => format!("the image {id} is {state}: wait until it is available, or choose another"),
+        None => format!("there is no image {id} in {}: check it, the region and the account", api.region_label()),
+    };
+    Err(Error::invalid_pool(FIELD, message))
+}
+
+/// While the group does not launch the image, it needs an update, and all its instances are outdated.
+pub fn compare<'a>(
+    api: Api<'_>,
+    pool: &Pool,
+    (group, described): (&'a Asg, &mut Group),
+    resolver: &mut Resolver<'a>,
+    image: &str,
+) -> Result<()> {
+    described.findings.extend(beyond_reach(group));
+    let Some(template) = group.template() else { return Ok(()) };
+    let version = resolver.version(template)?;
+    if version.data.image_id() == image {
+        return Ok(());
+    }
+    let message =
+        format!("it will launch a new version of {}: version {} with the image {image}", version.name, version.number);
+    described.findings.push(Finding::needs_update(message));
+    described.findings.extend(managers::forbids_update(group, pool));
+    let images = api.images_of(&Vec::from_iter(described.instances.iter().map(|instance| instance.id.as_str())))?;
+    for instance in &mut described.instances {
+        instance.outdated = Some(match images.get(&instance.id).filter(|own| *own != image) {
+            Some(own) => format!("image {own}, not {image}"),
+            None => "its group gets a new template version".to_owned(),
+        });
+    }
+    Ok(())
+}
+
+/// Blocks a new version that a group outside the pool would launch at once, with no canary.
+pub fn other_followers(api: Api<'_>, groups: &[Asg], image: &str) -> Result<Vec<Finding>> {
+    let mut changing = Vec::new();
+    for template in groups.iter().filter_map(Asg::template) {
+        let version = api.version(template, template.version_or_default())?;
+        changing.extend((version.data.image_id() != image).then_some(template));
+    }
+    let follows = |own: &TemplateRef| own.version == "$Latest" && changing.iter().any(|it| same_template(it, own));
+    let is_follower = |other: &Asg| {
+        let of_overrides = other.overrides().iter().filter_map(|entry| entry.launch_template_specification.as_ref());
+        groups.iter().all(|own| own.name != other.name) && other.template().into_iter().chain(of_overrides).any(follows)
+    };
+    let others = if changing.is_empty() { Vec::new() } else { api.all_groups()? };
+    let block = |other: Asg| {
+        let message =
+            format!("{} launches the latest version of the same template, and would get {image} too", other.name);
+        Finding::blocker("shared-template", message).remedy("add it to this pool, or pin it to a version number")
+    };
+    Ok(others.into_iter().filter(is_follower).map(block).collect())
+}
+
+pub fn update(api: Api<'_>, pool: &Pool, name: &str, image: &str, op: &Operation) -> Result<Progress> {
+    let group = api.existing_group(name)?;
+    source::refuse(beyond_reach(&group))?;
+    let Some(template) = group.template() else { return Ok(Progress::Done) };
+    let present = api.version(template, template.version_or_default())?;
+    if present.data.image_id() == image {
+        return Ok(Progress::Done);
+    }
+    source::refuse(managers::forbids_update(&group, pool))?;
+    // Another group of the pool, or an earlier try, may have made the version already.
+    let (description, latest) =
+        (format!("noderoll: version {} with {image}", present.number), api.version(template, "$Latest")?);
+    let new = match latest.description == description && latest.data.image_id() == image {
+        true => latest,
+        false => {
+            let call = api.call(Service::Ec2, "CreateLaunchTemplateVersion").with("LaunchTemplateId", &present.id);
+            let call = call.with("SourceVersion", present.number).with("LaunchTemplateData.ImageId", image);
+            call.with("VersionDescription", description)
+                .with("ClientToken", &op.id)
+                .read::<Created>()?
+                .launch_template_version
+        }
+    };
+    match template.version_or_default() {
+        "$Latest" => Ok(Progress::Done),
+        _ => {
+            source::point_at(api, &group, &TemplateRef { id: new.id, name: new.name, version: new.number.to_string() })
+        }
+    }
+}
+
+fn beyond_reach(group: &Asg) -> Option<Finding> {
+    let has_own_image = |entry: &Override| !entry.image_id.is_empty() || entry.launch_template_specification.is_some();
+    let (why, remedy) = match group.template() {
+        None => ("a launch configuration", "give the target a `launchTemplate` instead"),
+        Some(_) if group.overrides().iter().any(has_own_image) => (
+            "overrides with their own template or image",
+            "remove the pool's `target`, and update the group's mixed instances policy yourself",
+        ),
+        Some(_) => return None,
+    };
+    let message = format!("{} has {why}, which an `image` does not change", group.name);
+    Some(Finding::blocker("beyond-target", message).remedy(remedy).even_if_current())
+}
