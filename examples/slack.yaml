@@ -15,7 +15,7 @@ spec:
       config:
         endpoint: slack
         format: slack
-        events: [started, finished, failed]
+        events: [started, awaiting-approval, stalled, rolling-back, rollout-ended]
   endpoints:
     slack:
       url: {env: SLACK_WEBHOOK_URL} # whoever has the URL can post, so it stays out of this file

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench import call, crowd, drain, huge, plan, roll, simulation, waiting
+from bench import call, crowd, drain, forecast, huge, plan, roll, simulation, waiting
 from bench.figures import Bench
 from lab.infra import compile_built_ins, open_infra
 from lab.runs import BINARY
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "drain": drain.measure,
     "roll": roll.measure,
     "plan": plan.measure,
+    "forecast": forecast.measure,
     "call": call.measure,
     "huge": huge.measure,
     "simulation": simulation.measure,

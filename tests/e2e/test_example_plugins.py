@@ -79,7 +79,7 @@ def test_a_hook_that_traps_blocks_the_drain_and_is_named(lab):
     )
     admin = lab.serve(lambda _: BREAKAGES["traps"][0])
     example = Example("switchover", lab.folder, databases=admin.url)
-    example.spec["hooks"][0]["timeout"] = "1s"
+    example.spec["hooks"][0]["timeout"] = "8s"
     example.spec["plugins"]["switchover"]["limits"] = {"memory": "4Mi"}
 
     run = apply(lab, example).expect(1)

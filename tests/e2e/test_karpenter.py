@@ -104,3 +104,15 @@ def test_a_node_that_is_not_to_be_disrupted_blocks_the_plan(lab, karpenter):
     run = karpenter.noderoll("plan", karpenter.rollout()).expect(1)
 
     assert run.says(f"{machine.node} cannot be retired: it has the annotation")
+
+
+def test_a_node_class_that_is_missing_or_not_ready_is_never_put_into_the_node_pool(karpenter):
+    karpenter.node_pool(("large", "zone-a"))
+    karpenter.node_class("broken", is_ready=False)
+    before = karpenter.read()["spec"]
+
+    for name, problem in [("typo", "does not exist"), ("broken", "is not ready")]:
+        run = karpenter.noderoll("apply", karpenter.rollout(target={"nodeClass": name})).expect(1)
+        assert run.says(f"the EC2NodeClass {name} {problem}")
+
+    assert karpenter.read()["spec"] == before

@@ -5,9 +5,11 @@ import json
 import pytest
 
 from lab.aws.faults import LoseReplies
+from lab.gcp import ZONES
+from lab.kube import NODES
 from lab.managed.aks import Aks
 from lab.managed.eks import Eks
-from lab.managed.gke import Gke
+from lab.managed.gke import NAME, Gke
 from lab.managed.harness import EARLIER, PATCH, POOL, PRESENT
 from lab.waiting import wait_for
 
@@ -186,3 +188,93 @@ def test_a_finished_swap_is_rolled_back_with_another_copy_although_replies_are_l
 
     assert (list(service.pools().values()), service.images()) == ([before], old)
     service.assert_clean(launches=2)
+
+
+@pytest.mark.parametrize("service", ["gke"], indirect=True)
+def test_a_swap_over_three_zones_that_stops_halfway_keeps_its_minimum(lab, service):
+    autoscaling = {"enabled": True, "minNodeCount": 1, "maxNodeCount": 3}
+    pool = {"name": POOL, "initialNodeCount": 1, "locations": ZONES[:3], "autoscaling": autoscaling}
+    pool["config"] = {"machineType": "e2-standard-4", "imageType": "COS_CONTAINERD"}
+    pool["config"]["labels"] = {"team": "shop"}
+    pool["networkConfig"] = {"podRange": "pods"}
+    service.client.nodePools().create(parent=NAME, body={"nodePool": pool}).execute()
+    service.await_nodes(3)
+    service.allow("replace", "swap")
+    file = service.rollout(service.new_image())
+    service.kill(stall_at_second_boot(lab, service, file))
+    service.noderoll("abort", file).expect(0)
+    lab.kubelets.boots.open()
+
+    service.noderoll("apply", file).expect(0)
+
+    [bounds] = [it["autoscaling"] for it in service.pools().values()]
+    assert bounds == autoscaling
+
+
+@pytest.mark.parametrize("service", ["gke"], indirect=True)
+def test_a_control_plane_with_a_later_patch_than_its_target_is_left_alone(service):
+    service.allow("replace")
+    example = service.example()
+    example.spec["pools"][1:] = []
+    example.spec["pools"][0]["target"]["version"] = "1.34.1-gke.500"
+
+    assert service.noderoll("apply", example.write()).expect(0).says("up to date")
+
+
+@EKS
+def test_changes_to_the_old_pool_in_mid_swap_are_not_lost(lab, service):
+    service.add_pool(2)
+    target = service.new_image()
+    run = service.noderoll("apply", service.rollout(target, steps=[{"nodes": 1, "approval": True}]))
+    run.until_it_says("the approval of step 1")
+    service.kill(run)
+    service.client.update_nodegroup_config(
+        clusterName="prod", nodegroupName=POOL, scalingConfig={"maxSize": 9}
+    )
+    service.node_groups[POOL]["labels"] = {"team": "shop", "added": "later"}
+    file = service.rollout(target)
+
+    assert service.noderoll("apply", file).expect(1).says("has the label added=later")
+    for node_group in service.node_groups.values():
+        node_group["labels"] = {"team": "shop", "added": "later"}
+    service.noderoll("apply", file).expect(0)
+
+    [copy] = service.pools()
+    assert service.node_groups[copy]["scalingConfig"]["maxSize"] == 9
+
+
+@EKS
+def test_a_launch_template_must_have_the_disk_and_can_be_rolled_back_from(lab, service):
+    service.add_pool(1)
+    ec2, data = lab.account.ec2, {"InstanceType": "m6i.large"}
+    ec2.create_launch_template(LaunchTemplateName="mine", LaunchTemplateData=data)
+    file = service.rollout({"launchTemplate": {"name": "mine", "version": "$Latest"}})
+    assert service.noderoll("plan", file).expect(1).says("has a `diskSize`")
+    data["BlockDeviceMappings"] = [{"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 80}}]
+    ec2.create_launch_template_version(LaunchTemplateName="mine", LaunchTemplateData=data)
+
+    service.noderoll("apply", file).expect(0)
+    [copy] = service.pools()
+    assert not service.node_groups[copy].get("instanceTypes")
+    service.noderoll("rollback", file).expect(0)
+
+    [back] = service.pools()
+    assert not service.node_groups[back].get("launchTemplate")
+
+
+@EKS
+def test_plan_blocks_a_copy_that_eks_would_refuse_and_a_pinned_pod_beside_a_skip(lab, service):
+    service.start_at_earlier_version()
+    service.add_pool(2)
+    lab.workloads.deployment("pinned", 2, spec={"nodeSelector": {service.pool_label: POOL}})
+    [skipped] = {it.node for it in lab.fleet.existing()} - {min(lab.workloads.nodes("pinned"))}
+    lab.kube.patch(f"{NODES}/{skipped}", {"metadata": {"labels": {"noderoll.dev/skip": "true"}}})
+    example = service.example()
+    control_plane, workers = example.spec["pools"]
+    control_plane["target"]["version"], workers["target"] = PRESENT, service.new_image()
+
+    run = service.noderoll("plan", example.write()).expect(1)
+
+    assert run.says(
+        "creates no group at v1.33 under a control plane at v1.34", "selected by its name"
+    )

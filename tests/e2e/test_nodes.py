@@ -9,9 +9,10 @@ from lab.control_plane import RESTRICTED_USER
 from lab.examples import Example
 from lab.in_place import BY_POD, WITH_REBOOT, allow_as_documented, nodes_pool
 from lab.kube import NODES, PODS
+from lab.kubelets import CONTROL_PLANE_ROLE
 from lab.plans import Plan
 from lab.rollout import pool
-from lab.updates import REVISION_ANNOTATION, UPDATE_POD, UpdateBehaviour
+from lab.updates import REVISION_ANNOTATION, UPDATE_POD, UpdateBehaviour, env_vars
 
 KERNEL = "6.8.0-51-generic"
 
@@ -193,3 +194,25 @@ def test_a_node_in_the_pools_of_two_providers_is_refused(lab):
     run = lab.apply(lab.rollout(pool("workers"), patches)).expect(2)
 
     assert run.says("is in both pool workers and pool patches")
+
+
+def test_only_the_first_node_of_the_control_plane_is_told_that_it_is(lab):
+    masters = lab.bare_nodes("masters", 3, CONTROL_PLANE_ROLE)
+    lab.bare_nodes("metal", 1)
+    target = {"name": "one"}
+    pools = (
+        nodes_pool("masters", BY_POD, target, role="control-plane"),
+        nodes_pool("metal", BY_POD, target),
+    )
+    lab.updates.completions.close(after=0)
+    run, told = lab.apply(lab.rollout(*pools)), {}
+
+    while len(told) < 4:
+        run.until("an update is held", lambda: lab.updates.completions.held)
+        for pod in lab.kube.items(f"{PODS}?labelSelector={UPDATE_POD}"):
+            told[pod["spec"]["nodeName"]] = env_vars(pod).get("NODEROLL_FIRST_CONTROL_PLANE")
+        lab.updates.completions.open()
+        lab.updates.completions.close(after=0)
+
+    run.expect(0)
+    assert told == dict.fromkeys([*masters, "metal-0"]) | {masters[0]: "true"}

@@ -39,6 +39,8 @@ class ApiProxy:
         self.config_map_write_delay = 0.0
         # What the server reports as its version, in place of its own.
         self.version: str | None = None
+        # Lines that are added to the server's metrics.
+        self.metrics = ""
         # These bearer tokens get a 401.
         self.revoked: set[str] = set()
         # When the first 429 of `throttle` was sent.
@@ -49,7 +51,7 @@ class ApiProxy:
         self._pod_events_flow = Event()
         self._pod_events_flow.set()
         self._stopped = Event()
-        self._cluster = lab.cluster
+        self._lab, self._cluster = lab, lab.cluster
         authority = str(lab.cluster.certificate[0])
         self._http = urllib3.PoolManager(ca_certs=authority, maxsize=32, retries=False)
         self.url = lab.serve(self._answer).url
@@ -93,6 +95,8 @@ class ApiProxy:
         if self.version and url.path == "/version":
             minor = dict.fromkeys(("minor", "emulationMinor"), self.version.split(".")[1])
             return 200, self._cluster.kube.get("/version") | minor | {"gitVersion": self.version}
+        if self.metrics and url.path == "/metrics":
+            return 200, self._lab.kubectl("get", "--raw", "/metrics") + self.metrics
         return self._refuse(request, arrival) or self._forward(request, arrival)
 
     def _refuse(self, request: Request, arrival: Arrival) -> Reply:

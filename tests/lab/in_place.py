@@ -17,7 +17,7 @@ WITH_REBOOT: Json = BY_POD | {"reboot": {"command": ["reboot"]}}
 BY_AGENT: Json = {"agent": {"preset": "machine-config-daemon"}}
 
 
-def nodes_pool(group: str, update: Json, target: Json, **settings: object) -> Json:
+def nodes_pool(group: str, update: Json, target: Json | None, **settings: object) -> Json:
     """Returns an in-place pool that selects the nodes of one group."""
     config = {"selector": f"lab.test/group={group}", "update": update}
     return {

@@ -166,7 +166,7 @@ def _patch_type(path: str) -> str:
 
     Custom resources do not support strategic merge patches.
     """
-    is_custom = any(it in path for it in (".x-k8s.io/", "/noderoll.dev/", "/karpenter.sh/"))
+    is_custom = any(it in path for it in (".x-k8s.io/", "/noderoll.dev/", "/karpenter."))
     return "merge-patch+json" if is_custom else "strategic-merge-patch+json"
 
 

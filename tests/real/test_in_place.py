@@ -2,7 +2,10 @@
 
 import platform
 
+from lab.examples import Example
+from lab.real import kubeadm
 from lab.real.disk import NEW_KUBELET, OLD_KUBELET, NodeImage
+from lab.real.images import BUSYBOX
 from lab.real.updates import HOLD, REBOOT, UPGRADE, in_place_pool, pod_on_the_node, upgrade_runs
 
 OLD = NodeImage(kubelet=OLD_KUBELET, old_kernel=True)
@@ -79,3 +82,16 @@ def test_an_updated_node_whose_kubelet_dies_during_settle_fails_validation(lab):
     assert lab.cordoned() == cordoned
     assert "has not renewed its Lease" in run.expect(1).error
     lab.assert_no_failed_requests()
+
+
+def test_the_kubeadm_example_upgrades_a_worker_with_the_real_kubeadm(lab):
+    [node] = lab.bare_nodes("metal", 1, OLD)
+    kubeadm.adopt(lab, node)
+    _, workers = Example("kubeadm", lab.folder).spec["pools"]
+    workers["provider"]["config"]["update"]["pod"]["containers"][0]["image"] = BUSYBOX
+
+    lab.expect_exit(lab.apply(lab.rollout(workers | {"version": NEW_KUBELET})), 0)
+
+    assert lab.node_info(node)["kubeletVersion"] == NEW_KUBELET
+    assert kubeadm.NEW_SETTING in node.disk.path(kubeadm.KUBELET_CONFIG).read_text()
+    lab.assert_clean()

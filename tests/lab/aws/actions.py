@@ -16,6 +16,7 @@ from lab.aws.groups import Group, Member
 from lab.kube import Json
 
 _describe_versions = LaunchTemplates.describe_launch_template_versions
+_create_version = LaunchTemplates.create_launch_template_version
 _create_group = AutoScalingResponse.create_auto_scaling_group
 _update_group = AutoScalingResponse.update_auto_scaling_group
 _put_warm_pool = AutoScalingResponse.put_warm_pool
@@ -25,6 +26,7 @@ def install() -> None:
     models.FakeAutoScalingGroup = Group
     models.AutoScalingBackend.notify_terminate_instances = _notice_terminations
     LaunchTemplates.describe_launch_template_versions = _describe_launch_template_versions
+    LaunchTemplates.create_launch_template_version = _create_launch_template_version
     filter_dict_attribute_mapping["client-token"] = "client_token"
     for name, action in vars(Actions).items():
         if callable(action):
@@ -211,4 +213,15 @@ def _describe_launch_template_versions(response: Any) -> Any:
             data: Json = version["LaunchTemplateData"]
             image = Group.behaviour.resolve(data["ImageId"])
             version["LaunchTemplateData"] = data | {"ImageId": image}
+    return reply
+
+
+def _create_launch_template_version(response: Any) -> Any:
+    """The new version has the fields of `SourceVersion` that the request does not give."""
+    reply = _create_version(response)
+    if source := response._get_param("SourceVersion"):
+        created = reply.result["LaunchTemplateVersion"]
+        template = response.ec2_backend.get_launch_template(created["LaunchTemplateId"])
+        data: Json = created["LaunchTemplateData"]
+        data |= template.get_version(source).data | data
     return reply

@@ -35,7 +35,7 @@ API_VERSIONS = {
 }
 # Galleries and AKS clusters may be in another resource group. `locations` is in none.
 OUTSIDE_RESOURCE_GROUP = re.compile(
-    rf"/subscriptions/{SUBSCRIPTION}/.*Microsoft\.\w+/(locations|galleries|managedClusters)/"
+    rf"/subscriptions/{SUBSCRIPTION}/.*Microsoft\.\w+/(locations|galleries|managedClusters)(/|$)"
 )
 
 

@@ -29,6 +29,14 @@ class Karpenter:
         lab.kubelets.images |= {OLD: Image(boot=0), NEW: Image()}
         self.controllers = Controllers(lab)
         self.controllers.images = {OLD: OLD, NEW: NEW}
+        for each in (OLD, NEW):
+            self.node_class(each, is_ready=True)
+
+    def node_class(self, class_name: str, *, is_ready: bool) -> None:
+        version = f"{crds.AWS_GROUP}/v1"
+        self._lab.create(crds.NODE_CLASSES, class_name, apiVersion=version, kind="EC2NodeClass")
+        status = {"conditions": [{"type": "Ready", "status": str(is_ready)}]}
+        self._kube.patch(f"{crds.NODE_CLASSES}/{class_name}/status", {"status": status})
 
     def node_pool(self, *machines: tuple[str, str], budgets: list[Json] | None = None) -> None:
         """Creates the NodePool, and a claim for each instance type and zone."""

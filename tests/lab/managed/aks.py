@@ -53,9 +53,10 @@ class Aks(Service):
         self._cluster = Resource(CLUSTERS, CLUSTER, {"location": LOCATION})
         routes: Routes = {
             f"GET {CLUSTERS}/*": lambda *_: Reply(200, self._describe_cluster()),
+            f"GET {CLUSTERS}": self._list_clusters,
             f"PUT {CLUSTERS}/*": self._put_cluster,
-            f"GET {POOLS}": lambda call, _: page(call, list(map(self._describe, self.agent_pools))),
-            f"GET {POOLS}/*": lambda _, __, it: Reply(200, self._describe(self.agent_pools[it])),
+            f"GET {POOLS}": self._list,
+            f"GET {POOLS}/*": self._get,
             f"PUT {POOLS}/*": self._put,
             f"DELETE {POOLS}/*": self._delete,
             f"POST {POOLS}/*/deleteMachines": self._delete_machines,
@@ -213,6 +214,15 @@ class Aks(Service):
         self._cloud.operations.begin(Call("PUT", id_of(CLUSTERS, CLUSTER)), work)
 
     # The control plane.
+
+    def _list_clusters(self, call: Call) -> Reply:
+        return page(call, [self._describe_cluster()])
+
+    def _list(self, call: Call, _: str) -> Reply:
+        return page(call, [self._describe(pool) for pool in self.agent_pools])
+
+    def _get(self, _: Call, __: str, name: str) -> Reply:
+        return Reply(200, self._describe(self.agent_pools[name]))
 
     def _describe_cluster(self) -> Json:
         pools = [self._describe(it)["properties"] | {"name": it.name} for it in self.agent_pools]

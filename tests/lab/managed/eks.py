@@ -176,7 +176,10 @@ class Eks(Service):
         self.lab.account.create_group(
             name, "mixed", ami, MinSize=scaling["minSize"], MaxSize=scaling["maxSize"],
             DesiredCapacity=scaling["desiredSize"], AvailabilityZones=ZONES[:2],
-            Tags=[{"Key": "eks:nodegroup-name", "Value": group["nodegroupName"]}],
+            Tags=[
+                {"Key": "eks:cluster-name", "Value": CLUSTER},
+                {"Key": "eks:nodegroup-name", "Value": group["nodegroupName"]},
+            ],
         )  # fmt: skip
         group |= {"status": "ACTIVE", "resources": {"autoScalingGroups": [{"name": name}]}}
 

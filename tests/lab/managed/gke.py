@@ -52,6 +52,7 @@ class Gke(Service):
         # By route: the permission that it needs, and its handler.
         self._routes: dict[str, tuple[str, Callable[..., Json]]] = {
             f"GET {NAME}": ("clusters.get", self._describe_cluster),
+            f"GET projects/{PROJECT}/locations/-/clusters": ("clusters.list", self._list_clusters),
             f"POST {NAME}:updateMaster": ("clusters.update", self._update_master),
             f"POST {NAME}/nodePools": ("clusters.update", self._create),
             f"POST {NAME}/nodePools/(.*):setAutoscaling": (
@@ -155,6 +156,9 @@ class Gke(Service):
     def _describe_cluster(self, _: Json) -> Json:
         pools = list(self.node_pools.values())
         return {"name": CLUSTER, "currentMasterVersion": self._master(), "nodePools": pools}
+
+    def _list_clusters(self, body: Json) -> Json:
+        return {"clusters": [self._describe_cluster(body) | {"location": REGION}]}
 
     def _master(self) -> str:
         return f"{PATCH[self.version]}-{self._build}"

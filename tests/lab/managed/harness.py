@@ -35,7 +35,7 @@ class Service(ABC):
         # Whether an upgrade of the control plane fails.
         self.fails_upgrades = False
         self.version = PRESENT
-        self._proxy: ApiProxy | None = None
+        self.proxy: ApiProxy | None = None
 
     @abstractmethod
     def add_pool(self, size: int, tags: Json | None = None) -> None:
@@ -54,13 +54,13 @@ class Service(ABC):
         """Leaves noderoll only the permissions that the plugin's page lists for these uses."""
 
     def start_at_earlier_version(self) -> None:
-        self._proxy = ApiProxy(self.lab)
-        self.environment |= self._proxy.environment()
-        self.version, self._proxy.version = EARLIER, f"v{PATCH[EARLIER]}"
+        self.proxy = ApiProxy(self.lab)
+        self.environment |= self.proxy.environment()
+        self.version, self.proxy.version = EARLIER, f"v{PATCH[EARLIER]}"
 
     def finish_upgrade(self) -> None:
-        assert self._proxy
-        self.version, self._proxy.version = PRESENT, None
+        assert self.proxy
+        self.version, self.proxy.version = PRESENT, None
 
     def example(self) -> Example:
         """Returns the plugin's example, whose pools are the control plane and POOL."""
@@ -78,7 +78,7 @@ class Service(ABC):
         return self.lab.rollout(workers | swap | settings, endpoints=self.endpoints)
 
     def noderoll(self, command: str, file: Path, *flags: str) -> Run:
-        confirmed = ["--yes"] if command in ("apply", "rollback") else []
+        confirmed = ["--yes"] if command in ("apply", "abort", "rollback") else []
         return self.lab.start(command, "-f", file, *confirmed, *flags, env=self.environment)
 
     def kill(self, run: Run) -> None:

@@ -55,6 +55,7 @@ def _mount_programs(disk: Disk) -> None:
     mount("overlay", disk.root / "usr", f"lowerdir=/usr,upperdir={disk.usr},workdir={work}")
     bind(TOOLS / "bin/kubelet", disk.path(f"{KUBELETS}/{OLD_KUBELET}/kubelet"), "ro")
     bind(tool("kubelet"), disk.path(f"{KUBELETS}/{NEW_KUBELET}/kubelet"), "ro")
+    bind(tool("kubeadm"), disk.path("/opt/kubeadm"), "ro")
     bind(tool("kube-proxy"), disk.path("/opt/kube-proxy"), "ro")
 
 
