@@ -1,4 +1,4 @@
-# Reboots the nodes that need it, one at a time and only at night. Run it as often as you like, or give it to the operator.
+# Reboots the nodes that need it, one at a time and only at night. Run it each night as the window opens, or give it to the operator.
 #
 # Something has to label a node that needs a reboot. On Debian or Ubuntu, a timer on each node can do that:
 #   test -f /var/run/reboot-required &&

@@ -49,7 +49,7 @@ class Bench:
 
     def lab(self) -> closing[Lab]:
         lab = Lab(self.infra, Path(mkdtemp(dir=self.folder)))
-        # No benchmark sets `settle`, so none needs heartbeats. Hundreds of Lease renewals a second
+        # Only `settle` needs heartbeats. Hundreds of Lease renewals a second
         # would dominate the measurement.
         lab.kubelets.heartbeats = False
         return closing(lab)

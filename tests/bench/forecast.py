@@ -29,6 +29,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
 
 def compare(bench: Bench, nodes: int, settings: Json) -> tuple[float, float]:
     with bench.lab() as lab:
+        lab.kubelets.heartbeats = True
         workers = lab.outdated_group("workers", nodes, Image(boot=BOOT))
         lab.workloads.deployment("web", 2 * nodes, max_unavailable=1, start=3, stop=1)
         lab.workloads.stateful_set("db", 3, start=4, stop=2)

@@ -51,3 +51,40 @@ def test_a_missing_image_and_a_template_that_others_follow_are_refused(lab):
     assert typo.says("there is no image ami-0badbadb")
     assert shared.says("other launches the latest version of the same template")
     assert len(versions(lab, "workers")) == 1
+
+
+def test_a_group_on_the_latest_version_does_not_get_the_settings_of_an_older_one(lab):
+    lab.group("workers", 1)
+    lab.account.ec2.create_launch_template_version(
+        LaunchTemplateName="workers",
+        SourceVersion="1",
+        LaunchTemplateData={"InstanceType": "m7i.4xlarge"},
+    )
+    lab.account.autoscaling.create_auto_scaling_group(
+        AutoScalingGroupName="big",
+        MinSize=0,
+        MaxSize=5,
+        AvailabilityZones=["us-east-1a"],
+        LaunchTemplate={"LaunchTemplateName": "workers", "Version": "$Latest"},
+    )
+    both = pool("workers", {"groups": ["workers", "big"]}, target={"image": new_ami(lab)})
+
+    assert lab.apply(lab.rollout(both)).expect(1).says("big launches the latest version")
+
+    assert len(versions(lab, "workers")) == 2
+
+
+def test_a_saved_plan_is_stale_once_the_rest_of_the_template_has_changed(lab):
+    workers, image, saved = lab.group("workers", 2), new_ami(lab), lab.folder / "plan.json"
+    lab.account.set_image("workers", "numbered", image)
+    file = lab.rollout(pool("workers", target={"image": image}))
+    assert lab.start("plan", "-f", file, "--out", file).expect(2).says("names the rollout file")
+    lab.start("plan", "-f", file, "--out", saved).expect(0)
+    lab.account.ec2.create_launch_template_version(
+        LaunchTemplateName="workers",
+        SourceVersion="2",
+        LaunchTemplateData={"InstanceType": "t3.nano"},
+    )
+    workers.update(LaunchTemplate={"LaunchTemplateName": "workers", "Version": "3"})
+
+    assert lab.start("apply", "--plan", saved).expect(1).says("stale", "group workers now launches")

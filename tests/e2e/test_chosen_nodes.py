@@ -1,9 +1,11 @@
 """Rolling some nodes and not others: by name, by age, and by a label that asks for a reboot."""
 
+import signal
 from collections import Counter
 
 from lab.in_place import WITH_REBOOT, nodes_pool
 from lab.kube import NODES
+from lab.machines import Image
 from lab.rollout import pool
 from lab.waiting import wait_for
 
@@ -29,7 +31,7 @@ def test_replace_with_no_file_takes_that_node_and_no_other_outdated_one(lab):
     lab.assert_clean(launches=1)
 
 
-def test_replace_with_a_file_goes_on_after_a_kill_and_is_not_mixed_with_another(lab):
+def test_replace_with_a_file_goes_on_after_a_stop_and_is_not_mixed_with_another(lab):
     workers = lab.group("workers", 3)
     first, second, kept = workers.machines()
     file = lab.rollout(pool("workers", steps=[{"nodes": 1, "approval": True}]))
@@ -41,8 +43,8 @@ def test_replace_with_a_file_goes_on_after_a_kill_and_is_not_mixed_with_another(
     lab.kubelets.boots.close(after=1)
     run = replace(first.node, second.node)
     run.until("the second boot is held", lambda: lab.kubelets.boots.held)
-    run.kill()
-    lab.release_lease()
+    run.send(signal.SIGINT)
+    assert run.expect(4).says("the same `noderoll replace` goes on from here")
     assert replace(kept.node).expect(2).says("an earlier `noderoll replace` is unfinished")
     lab.kubelets.boots.open()
 
@@ -111,3 +113,30 @@ def test_a_selector_may_match_nothing_or_lose_its_node_in_the_reboot(lab):
     run.expect(0)
     assert lab.updates.counts("rebooted") == Counter(nodes[:2])
     lab.assert_clean(launches=0)
+
+
+def test_replace_finds_its_node_among_many_and_labels_no_other(lab):
+    workers = lab.group("workers", 8)
+    old, named = ids(workers.machines()), workers.machines()[4]
+    file = lab.rollout(pool("workers", nodeLabels={"team": "a"}))
+
+    lab.start("replace", named.node, "-f", file, "--yes").expect(0)
+
+    assert old - ids(workers.machines()) == {named.id}
+    assert len(lab.kube.items(f"{NODES}?labelSelector=team=a")) == 1
+    lab.assert_clean(launches=1)
+
+
+def test_replace_loses_no_node_to_a_bad_image_and_rolls_no_other_back(lab):
+    workers = lab.group("workers", 4)
+    old, named = ids(workers.machines()), [machine.node for machine in workers.machines()[:3]]
+    bad = workers.publish(Image(ready=False))
+    settings = {"readyTimeout": "8s", "maxSurge": 3, "onFailure": "rollback"}
+    file = lab.rollout(pool("workers", target=bad, **settings))
+    lab.kubectl("cordon", *named)
+
+    run = lab.start("replace", *named, "-f", file, "--yes").expect(1)
+
+    assert (ids(workers.machines()), lab.recorder.launches()) == (old, 1)
+    assert not run.says("canary node is healthy")
+    assert not run.says("rolled back")

@@ -150,22 +150,29 @@ def test_the_recorder_detects_the_pods_that_a_reboot_destroys(lab):
     assert lab.recorder.fewest_available["metal"] == 0
 
 
-@pytest.mark.parametrize("fate", ["deleted", "relabelled"])
-def test_a_node_that_leaves_the_pool_in_mid_update_stops_the_rollout(lab, fate):
+def test_a_node_that_is_deleted_in_mid_update_stops_the_rollout(lab):
     first, _ = lab.bare_nodes("metal", 2)
     lab.updates.completions.close()
     run = lab.apply(lab.rollout(nodes_pool("metal", BY_POD, {"name": "one"}, canary=0)))
     run.until("the update runs", lambda: lab.updates.completions.held)
 
-    if fate == "deleted":
-        lab.kube.delete(f"{NODES}/{first}")
-    else:
-        lab.kubectl("label", "--overwrite", "node", first, "lab.test/group=other")
-        lab.updates.completions.open()
+    lab.kube.delete(f"{NODES}/{first}")
 
     assert run.expect(1).says(first, "during its update")
-    assert lab.updates.counts("updated") == {first: 1}
-    assert lab.cordoned() == ({first} if fate == "relabelled" else set())
+    assert (lab.updates.counts("updated"), lab.cordoned()) == ({first: 1}, set())
+
+
+def test_a_node_that_leaves_the_selector_in_mid_update_is_finished(lab):
+    first, second = lab.bare_nodes("metal", 2)
+    lab.updates.completions.close()
+    run = lab.apply(lab.rollout(nodes_pool("metal", BY_POD, {"name": "one"}, canary=0)))
+    run.until("the update runs", lambda: lab.updates.completions.held)
+
+    lab.kubectl("label", "--overwrite", "node", first, "lab.test/group=other")
+    lab.updates.completions.open()
+
+    run.expect(0)
+    assert (lab.updates.counts("updated"), lab.cordoned()) == ({first: 1, second: 1}, set())
 
 
 def test_a_second_rollout_avoids_a_node_in_mid_update_and_tracks_its_own_revision(lab):

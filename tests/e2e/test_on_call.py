@@ -147,3 +147,29 @@ def test_slack_hears_each_announcement_once_and_other_receivers_only_if_they_ask
     [ended] = [request.json for request in receivers["asking"].requests]
     assert (ended["type"], ended["counts"]["outdated"]) == ("rollout-ended", 0)
     assert ended["cluster"]
+
+
+def test_the_runner_goes_on_after_a_request_that_it_cannot_carry_out(lab):
+    lab.group("workers", 2, source="launch-configuration").upgrade()
+    run = lab.apply_until_stalled(lab.rollout(pool("workers")), boots=0)
+
+    assert on_call(lab, "status", "lab", "--pool", "wrokers").expect(2).says("there are: workers")
+    on_call(lab, "abort", "lab", "--pool", "wrokers", "--yes").expect(1)
+    run.until("it runs again", lambda: run.stderr.count("workers: continued") == 1)
+    on_call(lab, "rollback", "lab", "--yes").expect(1)
+    lab.kubelets.boots.open()
+
+    run.expect(0)
+    lab.assert_clean(launches=2)
+
+
+def test_when_one_pool_is_aborted_the_others_finish_what_is_in_flight(lab):
+    aborted, other = lab.outdated_group("aborted", 2), lab.outdated_group("other", 2)
+    run = lab.apply_until_stalled(lab.rollout(pool("aborted"), pool("other")), boots=0)
+    run.until("both have a spare", lambda: lab.recorder.launches() == 2)
+
+    on_call(lab, "abort", "lab", "--pool", "aborted", "--yes").expect(0)
+    lab.kubelets.boots.open()
+
+    assert run.expect(3).says("has aborted the rollout")
+    assert (len(aborted.outdated()), len(other.outdated()), lab.leftovers()) == (2, 1, [])

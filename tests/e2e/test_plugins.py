@@ -82,7 +82,7 @@ def test_a_plugin_without_grants_is_refused_and_the_needed_grants_are_printed(la
 def test_a_plan_shows_what_each_plugin_may_read_and_write(lab, rollout):
     file = rollout(grants=GRANTS)
 
-    text = lab.start("plan", "-f", file).expect(0)
+    text = lab.start("plan", "-f", file, "--grants").expect(0)
     plan = json.loads(lab.start("plan", "-f", file, "-o", "json").expect(0).stdout)
 
     assert text.says(

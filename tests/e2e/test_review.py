@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from lab.gcp import ZONAL, ZONES
+from lab.in_place import BY_POD, nodes_pool
 from lab.managed.eks import Eks
 from lab.managed.harness import PRESENT
 from lab.rollout import pool
@@ -183,3 +184,12 @@ def test_a_forecast_takes_its_times_from_the_last_rollout_and_foresees_a_failure
     lab.workloads.deployment("slow", 2, start=4)
     hasty = lab.rollout(pool("workers", drain={"recoveryTimeout": "1s"}))
     assert f"{lab.namespace}/slow" in forecast(lab, hasty)["failure"]
+
+
+def test_a_saved_plan_forces_an_update_in_place_only_once(lab):
+    lab.bare_nodes("metal", 1)
+    file, saved = lab.rollout(nodes_pool("metal", BY_POD, {"name": "one"})), lab.folder / "p.json"
+    lab.start("plan", "-f", file, "--force", "--out", saved).expect(0)
+    lab.start("apply", "--plan", saved).expect(0)
+
+    assert lab.start("apply", "--plan", saved).expect(1).says("a rollout has ended since")

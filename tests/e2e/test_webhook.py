@@ -90,8 +90,7 @@ def test_slack_is_notified_of_the_start_and_the_end(lab):
 
     started, finished = (request.json["text"] for request in slack.requests)
     assert started.startswith("prod/workers: ")
-    assert finished.startswith("prod/workers: ")
-    assert started != finished
+    assert finished.startswith("prod: the rollout has ended as up-to-date (cluster lab; 1 rolled")
     assert_secret_kept(lab, run, slack.address)
 
 

@@ -64,6 +64,21 @@ impl Exit {
         self.hint(hint.to_owned())
     }
 
+    pub fn replace_hint(mut self, old: &str, new: &str) -> Self {
+        for problem in &mut self.problems {
+            if let Problem::Plain(diagnostic) = problem
+                && diagnostic.help.as_deref() == Some(old)
+            {
+                diagnostic.help = Some(new.to_owned());
+            }
+        }
+        self
+    }
+
+    pub fn code(&self) -> Code {
+        self.code
+    }
+
     /// Appends the other's problems, and keeps this exit code.
     pub fn and(mut self, other: Self) -> Self {
         self.problems.extend(other.problems);

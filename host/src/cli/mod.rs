@@ -26,6 +26,7 @@ mod signals;
 mod status;
 mod steer;
 mod stop;
+mod stop_requests;
 mod stored_file;
 mod terminal;
 mod validate;

@@ -55,6 +55,16 @@ enum PlanFormat {
 }
 
 pub async fn run(args: Args) -> Result<(), Exit> {
+    if args
+        .out
+        .as_ref()
+        .and_then(|out| out.canonicalize().ok())
+        .is_some_and(|out| args.file.canonicalize().is_ok_and(|it| it == out))
+    {
+        return Err(
+            Exit::new(Code::BadInput, "--out names the rollout file").advise("save the plan under another name")
+        );
+    }
     let intent =
         Intent { force: args.force, retry: args.retry, pools: args.rollout.pools.clone(), ..Intent::default() };
     let mut setup = args.rollout.set_up(read_file(&args.file)?, intent.clone(), Credentials::ExceptHooks).await?;

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::{
-    exit::Exit,
+    exit::{Exit, RESUME_OR_ABORT_HINT},
     init,
     location::read_file,
     run::RunOptions,
@@ -11,6 +11,9 @@ use crate::{planner::Intent, spec::File};
 
 /// The rollout's name if there is no file.
 const NAME: &str = "replace-nodes";
+/// `apply` would roll the other outdated nodes too.
+const REPEAT_OR_ABORT_HINT: &str =
+    "the same `noderoll replace` goes on from here, and `noderoll abort` undoes what is temporary";
 
 #[derive(clap::Args)]
 #[command(mut_arg("pools", |pools| pools.hide(true)))]
@@ -44,7 +47,7 @@ async fn replace(args: &Args) -> Result<(), Exit> {
     };
     // These are about the whole pool, and the other nodes are not to be looked at.
     for pool in &mut file.rollout.spec.pools {
-        (pool.steps, pool.size, pool.after) = Default::default();
+        (pool.steps, pool.size, pool.after, pool.on_failure) = Default::default();
     }
     let nodes = args.nodes.iter().map(|name| name.strip_prefix("node/").unwrap_or(name).to_owned()).collect();
     let options = RunOptions {
@@ -53,5 +56,6 @@ async fn replace(args: &Args) -> Result<(), Exit> {
         is_for_named_nodes: true,
         ..RunOptions::default()
     };
-    options.execute(&args.rollout, file, Intent { force: true, nodes, ..Intent::default() }).await
+    let outcome = options.execute(&args.rollout, file, Intent { force: true, nodes, ..Intent::default() }).await;
+    outcome.map_err(|exit| exit.replace_hint(RESUME_OR_ABORT_HINT, REPEAT_OR_ABORT_HINT))
 }

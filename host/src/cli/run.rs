@@ -1,6 +1,6 @@
 //! What `apply`, `replace`, `abort` and `rollback` share: show the plan, ask, take the rollout over, and run it.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
 use itertools::Itertools;
 use serde_json::json;
@@ -11,12 +11,12 @@ use super::{
     prompt,
     saved_plan::SavedPlan,
     setup::{RolloutFlags, Setup},
-    signals,
+    signals, stop_requests,
     terminal::{self, Format},
     view,
 };
 use crate::{
-    model::{Phase, Plan, PoolStatus, StopAction, StopRequest, StopState},
+    model::{History, Phase, Plan, PoolStatus, StopRequest},
     planner::{Goal, Intent},
     plugin::Credentials,
     runner::{FreeLease, RolloutControl, RunError},
@@ -35,35 +35,33 @@ pub struct RunOptions<'a> {
     pub is_for_named_nodes: bool,
 }
 
-/// A run that has stopped because someone has asked it to.
-pub struct Interruption(RolloutControl, StopRequest);
+/// How one run has ended.
+pub enum Outcome {
+    /// It has changed nothing, for this reason or for want of work.
+    NotBegun(Result<(), Exit>),
+    Ended(Result<(), Exit>),
+    /// Someone has asked for an abort or a rollback.
+    Interrupted(RolloutControl, StopRequest),
+}
+
+impl Outcome {
+    pub fn into_result(self) -> Result<(), Exit> {
+        match self {
+            Self::NotBegun(result) | Self::Ended(result) => result,
+            Self::Interrupted(_, request) => Err(Exit::stopped(format!("{} has stopped this run", request.by))),
+        }
+    }
+}
 
 impl RunOptions<'_> {
     pub async fn execute(self, flags: &RolloutFlags, file: File, intent: Intent) -> Result<(), Exit> {
         if !self.is_confirmed {
             prompt::require_terminal(self.command_and_purpose().0)?;
         }
-        let mut interruption = self.run(flags, &file, intent).await?;
-        let mut outcome = Ok(());
-        while let Some(Interruption(control, request)) = interruption.take() {
-            let StopRequest { action, by, .. } = &request;
-            terminal::eprint(&terminal::sanitize(&format!("{by} has asked for the rollout's {action}")));
-            if !control.answer(&request, StopState::Taken).await? {
-                return Err(Exit::stopped(format!("{by} has stopped this run")));
-            }
-            let options = Self { goal: (*action).into(), is_confirmed: true, format: self.format, ..Self::default() };
-            let done = options.run(flags, &file, Intent { pools: request.pools.clone(), ..Intent::default() }).await;
-            control
-                .answer(&request, done.as_ref().map_or_else(|it| StopState::Failed(it.message()), |_| StopState::Done))
-                .await?;
-            interruption = done?;
-            let verb = if *action == StopAction::Abort { "aborted the rollout" } else { "rolled the rollout back" };
-            outcome = Err(Exit::new(Code::Held, format!("{by} has {verb}")));
-        }
-        outcome
+        stop_requests::run_and_obey(self, flags, &file, intent).await
     }
 
-    async fn run(self, flags: &RolloutFlags, file: &File, intent: Intent) -> Result<Option<Interruption>, Exit> {
+    pub async fn run(self, flags: &RolloutFlags, file: &File, intent: Intent) -> Outcome {
         self.run_with_setup(flags.set_up(file.clone(), Intent { goal: self.goal, ..intent }, Credentials::All)).await
     }
 
@@ -77,27 +75,36 @@ impl RunOptions<'_> {
         }
     }
 
-    pub async fn run_with_setup(
-        self,
-        setup: impl Future<Output = Result<Setup, Exit>>,
-    ) -> Result<Option<Interruption>, Exit> {
-        let mut stop = pin!(signals::stop_requested()?);
+    pub async fn run_with_setup(self, setup: impl Future<Output = Result<Setup, Exit>>) -> Outcome {
+        let mut stop = match signals::stop_requested() {
+            Ok(stop) => Box::pin(stop),
+            Err(error) => return Outcome::NotBegun(Err(error.into())),
+        };
         let prepared = tokio::select! {
-            () = &mut stop => return Err(Exit::new(Code::Stopped, "stopped before anything was changed")),
-            prepared = async { self.prepare(setup.await?).await } => prepared?,
+            () = &mut stop => Err(Exit::new(Code::Stopped, "stopped before anything was changed")),
+            prepared = async { self.prepare(setup.await?).await } => prepared,
         };
-        let Some((Setup { file, runner, .. }, free_lease)) = prepared else { return Ok(None) };
-        let (format, control) = (self.format, runner.control().clone());
+        let (Setup { file, runner, .. }, free_lease) = match prepared {
+            Ok(Some(prepared)) => prepared,
+            refused => return Outcome::NotBegun(refused.map(drop)),
+        };
+        let control = runner.control().clone();
         let wind_down_at = self.max_duration.map(|limit| runner.now() + limit);
-        let outcome = runner.roll(free_lease, wind_down_at, stop, view::sink(format).as_mut()).await;
-        let (pools, history) = match outcome {
-            Err(RunError::AskedToStop(request)) => return Ok(Some(Interruption(control, request))),
-            outcome => outcome.map_err(|error| Exit::of_run(error, &file))?,
-        };
-        let summary = view::Summary::of(&history);
-        match format {
+        match runner.roll(free_lease, wind_down_at, stop, view::sink(self.format).as_mut()).await {
+            Ok((pools, history)) => {
+                self.show_results(&pools, &history);
+                Outcome::Ended(self.exit_status(&pools))
+            }
+            Err(RunError::AskedToStop(request)) => Outcome::Interrupted(control, request),
+            Err(error) => Outcome::Ended(Err(Exit::of_run(error, &file))),
+        }
+    }
+
+    fn show_results(self, pools: &[PoolStatus], history: &History) {
+        let summary = view::Summary::of(history);
+        match self.format {
             Format::Text => {
-                terminal::print(&format!("{}\n", view::results(&pools)));
+                terminal::print(&format!("{}\n", view::results(pools)));
                 summary.sentences().iter().for_each(|sentence| terminal::print(&terminal::sanitize(sentence)));
             }
             Format::Json => {
@@ -105,7 +112,6 @@ impl RunOptions<'_> {
                 terminal::print_json_line(&json!({"time": time, "event": "summary", "summary": summary}));
             }
         }
-        self.exit_status(&pools).map(|()| None)
     }
 
     /// Shows the plan, asks for confirmation, and takes over from a live runner. Returns `None` if there is no work.
@@ -211,7 +217,7 @@ impl RunOptions<'_> {
             )),
             (Some(exit), _) => Err(exit),
             (None, Some(_)) if self.max_duration.is_some() => Err(Exit::stopped("stopped at --max-duration")),
-            (None, Some(pool)) if self.goal != Goal::RollBack => {
+            (None, Some(pool)) if matches!(self.goal, Goal::Roll | Goal::Undo) => {
                 Err(Exit::new(Code::Failed, format!("pool {} was left outdated", pool.name))
                     .advise("an earlier pool has to be finished first; `noderoll plan` shows what is left"))
             }

@@ -17,7 +17,7 @@ use super::{
     setup::Setup,
 };
 use crate::{
-    model::{InstanceId, Plan, PoolName, PoolPlan, Timestamp, some},
+    model::{GroupId, InstanceId, Plan, PoolName, PoolPlan, Timestamp, some},
     planner::Intent,
     plugin::digest_of,
     spec::File,
@@ -51,6 +51,10 @@ struct Work {
     rolls_back: bool,
     instances: BTreeSet<InstanceId>,
     changes: BTreeSet<String>,
+    /// A target may set only a part of a template, so the groups' own templates count too.
+    templates: BTreeMap<GroupId, String>,
+    /// When a run of it last ended. Nothing else shows that `--force` has updated its nodes in place.
+    last_ended: Option<Timestamp>,
 }
 
 impl SavedPlan {
@@ -114,7 +118,7 @@ impl SavedPlan {
             let (none, mut names) = (Work::default(), self.pools.keys().chain(present.keys().copied()).unique());
             names.find_map(|name| {
                 let (saved, present) = (self.pools.get(name).unwrap_or(&none), present.get(name).unwrap_or(&none));
-                Some(format!("in pool {name}, {}", saved.difference(present, now.is_unfinished())?))
+                Some(format!("in pool {name}, {}", saved.difference(present, now.is_unfinished(), self.force)?))
             })
         };
         self.refuse(
@@ -141,24 +145,32 @@ impl Work {
             rolls_back: pool.rolls_back,
             instances: pool.order.iter().map(|node| node.instance.clone()).collect(),
             changes: pool.status.changes.iter().map(ToString::to_string).collect(),
+            templates: pool.status.groups.iter().map(|group| (group.id.clone(), group.template.clone())).collect(),
+            last_ended: pool.last_result.as_ref().map(|result| result.at),
         }
     }
 
-    fn difference(&self, now: &Self, is_under_way: bool) -> Option<String> {
+    fn difference(&self, now: &Self, is_under_way: bool, is_forced: bool) -> Option<String> {
         let lacking = |from: &Self, other: &Self| from.instances.difference(&other.instances).cloned().collect_vec();
         let (more, fewer) = (lacking(now, self), lacking(self, now));
         let names = |work: &Self| work.revisions.iter().join(", ");
         let has_work = !now.instances.is_empty() || !now.changes.is_empty();
+        let moved = now.templates.iter().find(|(group, it)| self.templates.get(*group).is_some_and(|old| old != *it));
+        let may_have_moved_it = is_under_way && !self.changes.is_empty();
         Some(if now.rolls_back != self.rolls_back {
             "a rollback has begun or ended".to_owned()
         } else if has_work && !now.revisions.is_subset(&self.revisions) {
             format!("the target was {} and is now {}", names(self), names(now))
         } else if !more.is_empty() {
             format!("{} would be rolled too", some(&more))
+        } else if let Some((group, template)) = moved.filter(|_| has_work && !may_have_moved_it) {
+            format!("group {group} now launches {template}")
         } else if is_under_way {
             return None;
         } else if !fewer.is_empty() {
             format!("{} would no longer be rolled", some(&fewer))
+        } else if is_forced && now.last_ended != self.last_ended {
+            "a rollout has ended since".to_owned()
         } else if let Some(change) = now.changes.difference(&self.changes).next() {
             format!("it would also {change}")
         } else {

@@ -1,10 +1,11 @@
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{
-    exit::Exit,
+    exit::{Code, Exit},
     location::{NameOrFile, read_file},
     overview::{Holder, Overview, State},
     setup::{FormatFlag, RolloutFlags, Setup},
@@ -13,7 +14,7 @@ use super::{
     view,
 };
 use crate::{
-    model::{Plan, declared_name},
+    model::{Plan, PoolDigest, declared_name},
     planner::Intent,
     plugin::Credentials,
     spec::File,
@@ -56,9 +57,15 @@ async fn by_name(args: &Args) -> Result<(), Exit> {
     let mut shown = None;
     loop {
         let mut overview = Overview::read(&control).await?;
-        overview.pools.retain(|it| {
-            wanted.is_empty() || wanted.iter().any(|name| [&it.name, declared_name(&it.name)].contains(&name.as_str()))
-        });
+        let is_named = |pool: &PoolDigest, name: &str| pool.name == name || declared_name(&pool.name) == name;
+        let unknown = wanted.iter().find(|name| !overview.pools.iter().any(|pool| is_named(pool, name)));
+        if let Some(name) = unknown.filter(|_| !overview.pools.is_empty()) {
+            let known = overview.pools.iter().map(|pool| &pool.name).join(", ");
+            return Err(
+                Exit::new(Code::BadInput, format!("no pool `{name}` has been run")).hint(format!("there are: {known}"))
+            );
+        }
+        overview.pools.retain(|pool| wanted.is_empty() || wanted.iter().any(|name| is_named(pool, name)));
         let content = Some((overview.state, overview.pause.clone(), overview.pools.clone()));
         match args.format.output {
             _ if content == shown => {}

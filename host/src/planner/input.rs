@@ -97,7 +97,8 @@ impl Intent {
         requests.suspension = match self.goal {
             Goal::Undo => Some(Suspension::new(SuspendReason::Abort, "it has been aborted")),
             Goal::RollBack => Some(Suspension::new(SuspendReason::Rollback, "it has been rolled back on request")),
-            Goal::Roll | Goal::WindDown => None,
+            Goal::WindDown => requests.suspension.take(),
+            Goal::Roll => None,
         };
     }
 

@@ -3,13 +3,13 @@ mod fake;
 use std::{future::ready, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use clap::ValueEnum;
-use futures::TryFutureExt;
+use futures::FutureExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     exit::{Code, Exit},
     report,
-    run::RunOptions,
+    run::{Outcome, RunOptions},
     setup::{self, Setup},
     terminal::{self, Format},
 };
@@ -93,7 +93,7 @@ async fn run_scenario(args: &Args, sim: &Sim, control: &mut Option<RolloutContro
     *control = Some(RolloutControl { cluster: last.1.clone(), rollout: file.rollout.metadata.name.clone() });
     let run = |(wiring, connection): (Wiring, Arc<Connection>)| {
         let setup = Setup::new(wiring, file.clone(), Intent::default(), connection);
-        options.run_with_setup(ready(Ok(setup))).map_ok(drop)
+        options.run_with_setup(ready(Ok(setup))).map(Outcome::into_result)
     };
     if let Some((lifetime, first)) = runner_to_kill {
         if let Ok(outcome) = timeout(lifetime, run(first)).await {

@@ -18,9 +18,13 @@ pub fn runner_line(now: Timestamp, runner: Option<&Holder>, is_unfinished: bool,
     let runner = match runner {
         Some(runner) if runner.is_alive(now) => format!("It is being run by {}.", runner.holder),
         Some(Holder { holder, renewed_at }) => {
-            format!("Its runner, {holder}, has been silent since {renewed_at:.0}. `apply` resumes it.")
+            format!(
+                "Its runner, {holder}, has been silent since {renewed_at:.0}. The command that began it resumes it."
+            )
         }
-        None if is_unfinished => "It is unfinished: `apply` resumes it, and `abort` undoes it.".to_owned(),
+        None if is_unfinished => {
+            "It is unfinished: the command that began it resumes it, and `abort` undoes it.".to_owned()
+        }
         None => "It is not being run.".to_owned(),
     };
     sanitize(&(runner + &pause.map(|it| format!(" {} paused it at {:.0}.", it.by, it.since)).unwrap_or_default()))

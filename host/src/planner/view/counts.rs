@@ -120,8 +120,9 @@ impl<'a> Counts<'a> {
         group.queued += count_if(view.is_queued(member));
         self.queued += count_if(view.is_queued(member));
         let is_validated = !member.is_outdated() && health::is_validated(view, member);
-        self.validated += count_if(is_validated && view.is_recorded(member.group));
-        group.validated += count_if(is_validated);
+        let may_be_canary = !view.is_passed_over(member);
+        self.validated += count_if(is_validated && may_be_canary && view.is_recorded(member.group));
+        group.validated += count_if(is_validated && may_be_canary);
         if member.is_serving() && (is_validated || member.is_outdated()) {
             group.available_beyond_size += weight;
             self.available += weight;
@@ -131,7 +132,7 @@ impl<'a> Counts<'a> {
             group.provisioning += count_if(!is_validated);
         } else {
             self.already_unavailable += weight;
-            self.unvalidated_preexisting += count_if(!member.is_outdated() && !is_validated);
+            self.unvalidated_preexisting += count_if(!member.is_outdated() && !is_validated && may_be_canary);
         }
     }
 

@@ -91,11 +91,11 @@ impl Classes {
     }
 }
 
-/// A scale-in takes the emptiest node, and a class may hide that one.
+/// A scale-in takes the emptiest node and `replace` the named ones, and a class may hide those.
 fn needs_every_member(view: PoolView) -> bool {
     let is_scaling_in = view.record.groups.values().any(|state| state.ledger.pending_scale_in() > 0)
         || view.spec.wanted_size().is_some_and(|wanted| wanted.max < view.size());
-    is_scaling_in || view.order.overlap.is_some() || view.is_control_plane()
+    is_scaling_in || view.has_named_nodes || view.order.overlap.is_some() || view.is_control_plane()
 }
 
 fn form(view: PoolView, marks: &WantedMarks) -> IdleClasses {

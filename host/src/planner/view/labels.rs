@@ -20,7 +20,7 @@ pub fn needs_change(view: PoolView, member: &Member) -> bool {
 /// Adds to the patch the labels and taints that the member's Node has to gain or lose.
 pub fn add_to_patch(view: PoolView, member: &Member, patch: &mut NodePatch) {
     let applies = !view.input.intent.is_aborting() && !view.spec.absent && member.is_counted();
-    let Some(node) = member.node().filter(|_| applies) else { return };
+    let Some(node) = member.node().filter(|_| applies && !view.is_passed_over(member)) else { return };
     let has_had_any =
         || node.metadata.annotations.keys().any(|key| key.starts_with("labels.") || key.starts_with("taints."));
     if !view.spec.node_labels.is_empty() || !view.spec.node_taints.is_empty() || has_had_any() {
@@ -67,7 +67,7 @@ fn pod_deleted_by(view: PoolView, wanted: &NodeTaint, node: &Node) -> Option<Str
 
 /// Why one of the file's taints is not put on this member, if one is not.
 pub fn withheld_taint(view: PoolView, member: &Member) -> Option<Failure> {
-    let node = member.node().filter(|_| !view.spec.absent)?;
+    let node = member.node().filter(|_| !view.spec.absent && !view.is_passed_over(member))?;
     let (taint, pod) = view.spec.node_taints.iter().find_map(|it| Some((it, pod_deleted_by(view, it, node)?)))?;
     let cause = format!("the taint {}:NoExecute would delete pod {pod} without a drain", taint.key);
     let remedy = "apply it as NoSchedule first, and move the pods that do not tolerate it with `noderoll drain`";

@@ -196,6 +196,11 @@ impl<'a> ObservedPool<'a> {
         }
     }
 
+    /// Whether `replace` leaves this old node alone. It counts as current, but may run any template.
+    pub fn is_passed_over(&self, member: &Member) -> bool {
+        self.has_named_nodes && member.is_preexisting && !member.is_outdated()
+    }
+
     /// A control-plane node counts as ready only while its static pods are.
     fn check_static_pods(&mut self, cluster: &'a ClusterView) {
         if !self.is_control_plane() {

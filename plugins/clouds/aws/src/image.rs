@@ -69,25 +69,42 @@ pub fn compare<'a>(
     Ok(())
 }
 
-/// Blocks a new version that a group outside the pool would launch at once, with no canary.
+/// Blocks a new version that a group would launch unasked because it follows `$Latest`. One outside the pool would get
+/// it with no canary. One in the pool would get the other settings of the version that it is made from.
 pub fn other_followers(api: Api<'_>, groups: &[Asg], image: &str) -> Result<Vec<Finding>> {
-    let mut changing = Vec::new();
+    let (mut changing, mut from_older) = (Vec::new(), Vec::new());
     for template in groups.iter().filter_map(Asg::template) {
         let version = api.version(template, template.version_or_default())?;
-        changing.extend((version.data.image_id() != image).then_some(template));
+        if version.data.image_id() != image {
+            let latest = api.version(template, "$Latest")?;
+            changing.push(template);
+            from_older
+                .extend((latest.number != version.number && !is_copy(&latest, &version, image)).then_some(template));
+        }
     }
-    let follows = |own: &TemplateRef| own.version == "$Latest" && changing.iter().any(|it| same_template(it, own));
-    let is_follower = |other: &Asg| {
+    let block = |other: &Asg| {
+        let (templates, harm) = match groups.iter().any(|own| own.name == other.name) {
+            true => (&from_older, "the settings of another group's version".to_owned()),
+            false => (&changing, format!("{image} too")),
+        };
+        let follows = |own: &TemplateRef| own.version == "$Latest" && templates.iter().any(|it| same_template(it, own));
         let of_overrides = other.overrides().iter().filter_map(|entry| entry.launch_template_specification.as_ref());
-        groups.iter().all(|own| own.name != other.name) && other.template().into_iter().chain(of_overrides).any(follows)
+        other.template().into_iter().chain(of_overrides).any(follows).then(|| {
+            let message =
+                format!("{} launches the latest version of the same template, and would get {harm}", other.name);
+            Finding::blocker("shared-template", message).remedy("pin it to a version number")
+        })
     };
-    let others = if changing.is_empty() { Vec::new() } else { api.all_groups()? };
-    let block = |other: Asg| {
-        let message =
-            format!("{} launches the latest version of the same template, and would get {image} too", other.name);
-        Finding::blocker("shared-template", message).remedy("add it to this pool, or pin it to a version number")
-    };
-    Ok(others.into_iter().filter(is_follower).map(block).collect())
+    let all = if changing.is_empty() { Vec::new() } else { api.all_groups()? };
+    Ok(all.iter().filter_map(block).collect())
+}
+
+fn description(source: &Version, image: &str) -> String {
+    format!("noderoll: version {} with {image}", source.number)
+}
+
+fn is_copy(version: &Version, source: &Version, image: &str) -> bool {
+    version.description == description(source, image) && version.data.image_id() == image
 }
 
 pub fn update(api: Api<'_>, pool: &Pool, name: &str, image: &str, op: &Operation) -> Result<Progress> {
@@ -100,14 +117,13 @@ pub fn update(api: Api<'_>, pool: &Pool, name: &str, image: &str, op: &Operation
     }
     source::refuse(managers::forbids_update(&group, pool))?;
     // Another group of the pool, or an earlier try, may have made the version already.
-    let (description, latest) =
-        (format!("noderoll: version {} with {image}", present.number), api.version(template, "$Latest")?);
-    let new = match latest.description == description && latest.data.image_id() == image {
+    let latest = api.version(template, "$Latest")?;
+    let new = match is_copy(&latest, &present, image) {
         true => latest,
         false => {
             let call = api.call(Service::Ec2, "CreateLaunchTemplateVersion").with("LaunchTemplateId", &present.id);
             let call = call.with("SourceVersion", present.number).with("LaunchTemplateData.ImageId", image);
-            call.with("VersionDescription", description)
+            call.with("VersionDescription", description(&present, image))
                 .with("ClientToken", &op.id)
                 .read::<Created>()?
                 .launch_template_version
