@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-import pytest
 import yaml
 
 from lab.control_plane import RESTRICTED_USER

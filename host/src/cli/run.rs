@@ -11,7 +11,7 @@ use super::{
     prompt,
     saved_plan::SavedPlan,
     setup::{RolloutFlags, Setup},
-    signals, stop_requests,
+    signals,
     terminal::{self, Format},
     view,
 };
@@ -54,19 +54,12 @@ impl Outcome {
 }
 
 impl RunOptions<'_> {
-    pub async fn execute(self, flags: &RolloutFlags, file: File, intent: Intent) -> Result<(), Exit> {
-        if !self.is_confirmed {
-            prompt::require_terminal(self.command_and_purpose().0)?;
-        }
-        stop_requests::run_and_obey(self, flags, &file, intent).await
-    }
-
     pub async fn run(self, flags: &RolloutFlags, file: &File, intent: Intent) -> Outcome {
         self.run_with_setup(flags.set_up(file.clone(), Intent { goal: self.goal, ..intent }, Credentials::All)).await
     }
 
     /// Returns the command's name, and the purpose that it gives when it takes over from a live runner.
-    fn command_and_purpose(self) -> (&'static str, &'static str) {
+    pub fn command_and_purpose(self) -> (&'static str, &'static str) {
         match self.goal {
             Goal::Undo => ("abort", "to abort it"),
             Goal::RollBack => ("rollback", "to roll it back"),

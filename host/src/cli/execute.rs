@@ -1,4 +1,4 @@
-//! What a command that runs a rollout does when someone asks by name for an abort or a rollback.
+//! Runs a command's rollout, and any abort or rollback that someone asks for by name meanwhile.
 //!
 //! A request that cannot be carried out must not leave the rollout half done with no runner. Nor must one that is
 //! about only some of the pools.
@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use super::{
     exit::{Code, Exit},
+    prompt,
     run::{Outcome, RunOptions},
     setup::RolloutFlags,
     terminal,
@@ -26,12 +27,16 @@ struct Task<'a> {
     began: Instant,
 }
 
-pub async fn run_and_obey(
-    options: RunOptions<'_>,
-    flags: &RolloutFlags,
-    file: &File,
-    intent: Intent,
-) -> Result<(), Exit> {
+impl RunOptions<'_> {
+    pub async fn execute(self, flags: &RolloutFlags, file: File, intent: Intent) -> Result<(), Exit> {
+        if !self.is_confirmed {
+            prompt::require_terminal(self.command_and_purpose().0)?;
+        }
+        run_and_obey(self, flags, &file, intent).await
+    }
+}
+
+async fn run_and_obey(options: RunOptions<'_>, flags: &RolloutFlags, file: &File, intent: Intent) -> Result<(), Exit> {
     let run = async |task: &Task<'_>| task.options.run(flags, file, task.intent.clone()).await;
     let mut task = Task { options, intent, began: Instant::now() };
     let (mut outcome, mut obeyed) = (run(&task).await, None);
