@@ -17,8 +17,11 @@ def check(cloud: str, request: Json) -> None:
         aws.check(dict(parse_qsl(request["body"], keep_blank_values=True)))
     else:
         url, body = urlsplit(request["url"]), json.loads(request["body"] or "null")
-        check_rest = azure.check if cloud == "azure" else gcp.check
-        check_rest(request["method"], unquote(url.path), dict(parse_qsl(url.query)), body)
+        # Google tells a colon in a project's name from that of a custom method by its encoding.
+        check_rest, path = (
+            (azure.check, unquote(url.path)) if cloud == "azure" else (gcp.check, url.path)
+        )
+        check_rest(request["method"], path, dict(parse_qsl(url.query)), body)
 
 
 def main(log: Path) -> int:
