@@ -93,7 +93,8 @@ impl Intent {
     pub fn on_run_start(&self, requests: &mut ControlRequests) {
         requests.pause.take_if(|_| self.goal == Goal::RollBack);
         requests.retry = false;
-        requests.stop.take_if(|request| request.state != StopState::Taken);
+        // An answered request stays, since whoever made it may not have read the answer yet.
+        requests.stop.take_if(|request| request.state == StopState::Open);
         requests.suspension = match self.goal {
             Goal::Undo => Some(Suspension::new(SuspendReason::Abort, "it has been aborted")),
             Goal::RollBack => Some(Suspension::new(SuspendReason::Rollback, "it has been rolled back on request")),
