@@ -1,120 +1,76 @@
-"""Captures and restores a rollout that an earlier release left in mid-drain.
+"""Finds and reads the rollouts that releases left unfinished, which are kept in `tests/frozen/`.
 
-The captured state is kept in `tests/frozen/`, and later releases must be able to resume it.
+Later releases must be able to resume them.
 """
 
 import json
-import re
-from base64 import b64decode
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
 from pathlib import Path
 
-from lab.control_plane import STATE
-from lab.harness import Lab
-from lab.kube import NODES, Json, name, uid
-from lab.machines import Image
-from lab.runs import Run
+from lab.kube import Json
 
 FROZEN = Path(__file__).parents[1] / "frozen"
-SIZE = 3
-DATE = r"\d{4}-\d\d-\d\dT[\d:.]+Z"
-CONFIG_MAPS = f"/api/v1/{STATE}/configmaps"
-SECRETS = f"/api/v1/{STATE}/secrets"
-MANAGED_BY_NODEROLL = "?labelSelector=app.kubernetes.io/managed-by=noderoll"
+STATE_FILE = "state.json"
 
 
-class FrozenScenario:
-    """The group, workload and webhook receiver with which a rollout is captured and restored."""
+@dataclass(frozen=True)
+class Frozen:
+    """One scenario of one release."""
 
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
-        self.workers = lab.group("workers", SIZE, bounds=(SIZE, SIZE))
-        # noderoll's record identifies old Nodes by their creation time, which has a resolution of
-        # one second, so new Nodes must join at least a second later.
-        self.workers.upgrade(Image(boot=1.0))
-        lab.workloads.deployment("web", 3 * SIZE, max_unavailable=1)
-        self.receiver = lab.serve(lambda _: (200, ""))
-        lab.end_setup()
+    # The folder with the release's plugins.
+    release: Path
+    scenario: str
+    # The folder with the scenario's rollout file and state.
+    folder: Path
 
-    def run(self, command: str, file: Path, *flags: str) -> Run:
-        return self.lab.start(command, "-f", file, *flags, env={"RECEIVER": self.receiver.url})
+    def __str__(self) -> str:
+        return f"{self.release.name}-{self.scenario}"
 
-    def capture(self) -> Json:
-        kube, group = self.lab.kube, self.workers.describe()
-        return {
-            "names": self._identifiers(),
-            "group": {
-                "size": group["DesiredCapacity"],
-                "min": group["MinSize"],
-                "max": group["MaxSize"],
-            },
-            "suspended": sorted(self.workers.suspended()),
-            "nodes": {name(node): _node_patch(node) for node in self._nodes()},
-            "configMaps": [
-                _name_and_labels(it) | {"data": it["data"]}
-                for it in kube.items(CONFIG_MAPS + MANAGED_BY_NODEROLL)
-            ],
-            "secrets": [
-                _name_and_labels(it)
-                | {
-                    "stringData": {
-                        key: b64decode(value).decode() for key, value in it["data"].items()
-                    }
-                }
-                for it in kube.items(SECRETS + MANAGED_BY_NODEROLL)
-            ],
-        }
-
-    def restore(self, captured: Json) -> None:
-        group, kube = captured["group"], self.lab.kube
-        self.workers.update(MinSize=group["min"], MaxSize=group["max"])
-        self.workers.suspend(*captured["suspended"])
-        self.lab.grow(self.workers, group["size"])
-        state = self._with_current_ids_and_dates(captured)
-        for node, marks in state["nodes"].items():
-            kube.patch(f"{NODES}/{node}", marks)
-        for config_map in state["configMaps"]:
-            kube.create(CONFIG_MAPS, config_map)
-        for secret in state["secrets"]:
-            kube.create(SECRETS, secret)
-
-    def _with_current_ids_and_dates(self, captured: Json) -> Json:
-        """Returns the captured state, rewritten with this test's identifiers and current dates."""
-        renamed = dict(zip(captured["names"], self._identifiers(), strict=True))
-        longest_first = sorted(renamed, key=len, reverse=True)
-        text = re.sub(
-            "|".join(map(re.escape, longest_first)), lambda it: renamed[it[0]], json.dumps(captured)
-        )
-        age = datetime.now(UTC) - max(map(datetime.fromisoformat, re.findall(DATE, text)))
-        text = re.sub(DATE, lambda it: _shift_date(it[0], age), text)
-        spare_joined = self._nodes()[SIZE]["metadata"]["creationTimestamp"]
-        text, found = re.subn(rf'(?<=joinedBefore\\":\\"){DATE}', spare_joined, text)
-        assert found, "the record has no date for its old nodes"
-        return dict(json.loads(text))
-
-    def _identifiers(self) -> list[str]:
-        """Returns the IDs, names and UIDs that differ from one test run to the next."""
-        template = self.workers.describe()["LaunchTemplate"]["LaunchTemplateId"]
-        machines = zip(self.workers.machines(), self._nodes(), strict=True)
-        return [
-            template,
-            *(it for machine, node in machines for it in (machine.id, machine.node, uid(node))),
-        ]
-
-    def _nodes(self) -> list[Json]:
-        return [self.lab.kube.get(f"{NODES}/{machine.node}") for machine in self.workers.machines()]
+    def state(self) -> Json:
+        state: Json = json.loads((self.folder / STATE_FILE).read_text())
+        return _from_first_layout(state) if self.folder == self.release else state
 
 
-def _shift_date(date: str, span: timedelta) -> str:
-    return f"{datetime.fromisoformat(date) + span:%Y-%m-%dT%H:%M:%SZ}"
+def all_frozen() -> list[Frozen]:
+    """Returns every scenario of every release. Fails if a release has none."""
+    found = []
+    for release in sorted(FROZEN.iterdir()):
+        if (release / STATE_FILE).exists():
+            # Release 0.1 has one scenario, and no folder for it.
+            found.append(Frozen(release, "replace", release))
+        else:
+            folders = scenario_folders(release)
+            assert folders, f"{release} has no scenario"
+            found += [Frozen(release, folder.name, folder) for folder in folders]
+    return found
 
 
-def _node_patch(node: Json) -> Json:
-    return {
-        "metadata": {key: node["metadata"].get(key, {}) for key in ("labels", "annotations")},
-        "spec": {key: node["spec"].get(key) for key in ("taints", "unschedulable")},
+def scenario_folders(release: Path) -> list[Path]:
+    return sorted(file.parent for file in release.glob("*/rollout.yaml"))
+
+
+def _from_first_layout(state: Json) -> Json:
+    """Converts the state of release 0.1, whose file cannot change, to the present layout."""
+    template, *machines = state["names"]
+    identifiers = {"launch template": template}
+    for number, (instance, uid) in enumerate(zip(machines[::3], machines[2::3], strict=True)):
+        identifiers |= {f"instance {number}": instance, f"node {number}": uid}
+    group = {
+        "min": state["group"]["min"],
+        "max": state["group"]["max"],
+        "templateVersion": "2",
+        "suspended": state["suspended"],
+        "protectsNewInstances": False,
+        "tags": [],
     }
-
-
-def _name_and_labels(item: Json) -> Json:
-    return {"metadata": {key: item["metadata"][key] for key in ("name", "labels")}}
+    machine = {"group": "workers", "exists": True, "protected": False}
+    return {
+        "identifiers": identifiers,
+        "groups": {"workers": group},
+        "instances": [machine] * state["group"]["size"],
+        "nodes": state["nodes"],
+        "configMaps": state["configMaps"],
+        "secrets": state["secrets"],
+        "leases": [],
+        "updatePods": [],
+    }
