@@ -6,6 +6,7 @@ mod connection;
 mod jobs;
 mod json;
 mod kinds;
+mod list_parser;
 mod login;
 mod objects;
 mod operated;

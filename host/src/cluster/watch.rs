@@ -3,7 +3,7 @@
 //! `watcher` lists by pages, and resumes a watch from its resourceVersion. It does not say whether a watch is open, so
 //! it gets a client that does.
 
-use std::{future::pending, mem::take, sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use futures::{
     StreamExt,
@@ -25,6 +25,7 @@ use tokio::{
 use super::{
     connection::{Connection, is_watch},
     json::Json,
+    list_parser::ListParser,
     refusal::{decode_error, transport_error},
 };
 use crate::{
@@ -93,12 +94,13 @@ impl<T: Send + 'static> Watch<T> {
         let api = Api::all_with(reporting_client(connection.clone(), due.clone()), &self.resource);
         let config = Config { field_selector: self.field_selector.clone(), ..Config::default().timeout(WATCH_SECONDS) };
         let begin = || watcher::<Json>(api.clone().constrain(&self.namespace), config.clone()).boxed();
-        let (mut events, mut listed, mut is_lost, mut backoff) = (begin(), Vec::new(), false, MIN_BACKOFF);
+        let (mut events, mut listed, mut is_lost, mut backoff) =
+            (begin(), ListParser::new(self.convert), false, MIN_BACKOFF);
         loop {
             let (awaited, mut pause) = (*next_due.borrow_and_update(), None);
             let update = tokio::select! {
                 biased;
-                Some(event) = events.next() => self.translate(event, &mut listed).unwrap_or_else(|failure| {
+                Some(event) = events.next() => self.translate(event, &mut listed).await.unwrap_or_else(|failure| {
                     pause = Some((backoff, failure.needs_new_list));
                     Some(Update::Lost(failure.error))
                 }),
@@ -131,13 +133,17 @@ impl<T: Send + 'static> Watch<T> {
     }
 
     /// Converts one event. A list's objects collect in `listed` until its last page.
-    fn translate(&self, event: Result<Event<Json>, Error>, listed: &mut Vec<T>) -> Result<Option<Update<T>>, Failure> {
-        let convert = |object| (self.convert)(&object).map_err(|error| Failure { error, needs_new_list: true });
+    async fn translate(
+        &self,
+        event: Result<Event<Json>, Error>,
+        listed: &mut ListParser<T>,
+    ) -> Result<Option<Update<T>>, Failure> {
+        let unparsed = |error| Failure { error, needs_new_list: true };
         match event? {
-            Event::Init => listed.clear(),
-            Event::InitApply(object) => listed.push(convert(object)?),
-            Event::InitDone => return Ok(Some(Update::Listed(take(listed)))),
-            Event::Apply(object) => return Ok(Some(Update::Put(convert(object)?))),
+            Event::Init => *listed = ListParser::new(self.convert),
+            Event::InitApply(object) => listed.push(object).await.map_err(unparsed)?,
+            Event::InitDone => return Ok(Some(Update::Listed(listed.finish().await.map_err(unparsed)?))),
+            Event::Apply(object) => return Ok(Some(Update::Put((self.convert)(&object).map_err(unparsed)?))),
             Event::Delete(object) => return Ok(object.uid().map(Update::Deleted)),
         }
         Ok(None)
