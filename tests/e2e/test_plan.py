@@ -112,6 +112,21 @@ def test_missing_permissions_block_apply_and_the_listed_ones_are_enough(lab):
     lab.assert_rolled(launches=1)
 
 
+def test_read_only_credentials_can_save_a_plan_for_others_to_apply(lab):
+    lab.outdated_group("workers", 1)
+    access.allow(lab, ["get", "list", "watch"], ["*"])
+    file, saved = lab.rollout(pool("workers", onFailure="rollback")), lab.folder / "plan.json"
+
+    plan = lab.start("plan", "-f", file, "--out", saved, user=RESTRICTED_USER).expect(0)
+
+    assert plan.says("read-only", "patch nodes")
+    refused = lab.start("apply", "--plan", saved, user=RESTRICTED_USER).expect(1)
+    assert refused.says("you may not patch nodes")
+    assert lab.writes() == []
+    lab.start("apply", "--plan", saved).expect(0)
+    lab.assert_rolled(launches=1)
+
+
 def test_apply_creates_the_default_state_namespace_and_no_other(lab):
     lab.outdated_group("workers", 1)
     file, fresh = lab.rollout(pool("workers")), {"metadata": {"name": STATE_NAMESPACE}}

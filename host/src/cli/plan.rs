@@ -60,8 +60,8 @@ pub async fn run(args: Args) -> Result<(), Exit> {
             Exit::new(Code::BadInput, "--out names the rollout file").advise("save the plan under another name")
         );
     }
-    let intent =
-        Intent { force: args.force, retry: args.retry, pools: args.rollout.pools.clone(), ..Intent::default() };
+    let pools = args.rollout.pools.clone();
+    let intent = Intent { force: args.force, retry: args.retry, pools, is_only_planned: true, ..Intent::default() };
     let file = match Document::read(&args.file)? {
         Document::Rollout(file) => file,
         Document::Fleet(fleet) => return plan_fleet(&args, fleet).await,

@@ -23,6 +23,8 @@ pub struct Intent {
     pub nodes: Vec<String>,
     /// Also roll to a target that has been rolled back.
     pub retry: bool,
+    /// Nothing is run, as in `noderoll plan`. Someone else may carry the plan out, with other credentials.
+    pub is_only_planned: bool,
     /// The pools that this run rolls back. `Direction::of` fills it in.
     pub rolling_back: BTreeSet<PoolName>,
     /// The groups that the confirmed plan showed as having work, with their templates. No other group is rolled.

@@ -28,7 +28,6 @@ use crate::{
         view::fleet::{FleetEvent, FleetOutput},
     },
     model::FleetRollout,
-    plugin::Credentials,
     runner::RunError,
     spec::Fleet,
 };
@@ -74,7 +73,7 @@ async fn prepare(
 ) -> Result<Option<Planned>, Exit> {
     let stored = &clusters.read().await?;
     refuse_live_runners(clusters, stored).await?;
-    let planned = Planner { clusters, stored, loader, credentials: Credentials::All, force, retry }.plan().await?;
+    let planned = Planner { clusters, stored, loader, is_only_planned: false, force, retry }.plan().await?;
     let event = json!({"time": planned.plan.time, "event": "fleet-planned", "plan": planned.plan});
     run_output::show_plan(format, &planned.plan.to_text(), &event, !is_confirmed);
     planned.refuse_if_blocked()?;

@@ -43,7 +43,8 @@ pub struct Planner<'a> {
     pub clusters: &'a Clusters,
     pub stored: &'a Stored,
     pub loader: &'a Loader,
-    pub credentials: Credentials,
+    /// No `apply` follows, so the hooks need no credentials and the cluster may be read-only.
+    pub is_only_planned: bool,
     pub force: bool,
     pub retry: bool,
 }
@@ -58,7 +59,7 @@ struct Survey {
 pub async fn plan(fleet: Fleet, flags: &RolloutFlags, force: bool, retry: bool) -> Result<Planned, Exit> {
     let (loader, clusters) = (&Loader::new(flags)?, &Clusters::select(fleet, &flags.state)?);
     let stored = &clusters.read().await?;
-    Planner { clusters, stored, loader, credentials: Credentials::ExceptHooks, force, retry }.plan().await
+    Planner { clusters, stored, loader, is_only_planned: true, force, retry }.plan().await
 }
 
 impl Planner<'_> {
@@ -138,12 +139,14 @@ impl Planner<'_> {
         pins: Pins,
     ) -> Result<(ClusterPlan, Option<Plan>), Exit> {
         let (state, is_chosen) = (self.state(cluster, rollout), self.clusters.chosen == Some(cluster.position));
-        let (is_rolled, credentials) = (state.stage.is_rolled(), self.credentials);
+        let (is_rolled, is_only_planned) = (state.stage.is_rolled(), self.is_only_planned);
+        let credentials = if is_only_planned { Credentials::ExceptHooks } else { Credentials::All };
         let planning = async {
             if let Err(why) = &self.stored.clusters[cluster.position] {
                 return Err(Exit::new(Code::Failed, why));
             }
-            let intent = Intent { force: state.needs_force(rollout), retry: self.retry, ..Intent::default() };
+            let intent =
+                Intent { force: state.needs_force(rollout), retry: self.retry, is_only_planned, ..Intent::default() };
             let purpose = Purpose { credentials, pins: pins.clone(), is_rolled };
             let mut plan = self.loader.set_up(cluster, intent, purpose).await?.plan(true).await?;
             plan.concerns.extend(cluster.connect().await?.is_operated.then(|| {

@@ -15,18 +15,20 @@ use crate::{
 };
 
 pub fn check(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answer<()> {
-    let reply = ready!(reads::fetch(
-        view,
-        effects,
-        Subject::Cluster,
-        Action::AskPermissions(needed(view, report)),
-        "checking permissions"
-    ))?;
+    let needed = needed(view, report);
+    let ask = Action::AskPermissions(needed.clone());
+    let reply = ready!(reads::fetch(view, effects, Subject::Cluster, ask, "checking permissions"))?;
     if let Reply::Lacking(lacking) = reply
         && !lacking.is_empty()
     {
-        let message = format!("you may not {}", lacking.iter().join(", "));
-        report.add_general(Concern::blocker("permissions", message).remedy("ask for a role that allows it"));
+        let is_read_only = needed.iter().all(|it| matches!(it.verb, "get" | "list") || lacking.contains(it));
+        let lacking = lacking.iter().join(", ");
+        report.add_general(if is_read_only && view.input.intent.is_only_planned {
+            Concern::warning("permissions", "your Kubernetes credentials are read-only, so they cannot apply this plan")
+                .remedy(format!("run `apply` with credentials that may also {lacking}"))
+        } else {
+            Concern::blocker("permissions", format!("you may not {lacking}")).remedy("ask for a role that allows it")
+        });
     }
     Poll::Ready(Ok(()))
 }
