@@ -18,3 +18,7 @@ mod reference;
 pub mod runner;
 pub mod sim;
 pub mod spec;
+
+/// The planner allocates much and briefly. On a large cluster, this is faster and leaner than the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -40,7 +40,7 @@ def test_plan_leads_with_what_changes_and_needs_no_hooks_secret(lab):
     assert run.says(
         f"image: {workers.image} → ami-000000ff", "→ m7i.large", "user data: differs",
         "other settings that differ: keyName", "up to 1 node, then a soak of 15m",
-        "up to 2 nodes, then an approval", "If a new node fails: it rolls the pool back",
+        "up to 2 nodes (50%), then an approval", "If a new node fails: it rolls the pool back",
         "nodes start only each day from", "a run that starts now would fail, after waiting 1h",
     )  # fmt: skip
     assert not run.says("c2VjcmV0")

@@ -117,13 +117,9 @@ pub fn trim_pod(mut pod: Pod) -> Pod {
     };
     pod.spec.volumes =
         pod.spec.volumes.iter().filter(|it| holds_data(it)).cloned().collect::<Box<_>>().into_vec().into();
-    let unexplained = pod.status.conditions.iter_mut().filter(|condition| *condition.kind != "PodScheduled");
-    unexplained.for_each(|condition| condition.message = Default::default());
     if pod.is_ready() {
         (pod.status.container_statuses, pod.status.init_container_statuses) = Default::default();
     }
-    // Parsing leaves spare capacity in the `Vec`, which adds up over a large cluster's pods.
-    pod.status.conditions.shrink_to_fit();
     pod
 }
 

@@ -173,7 +173,7 @@ impl Snapshot {
                 start_assumed += usize::from(start.is_none());
                 stop_assumed += usize::from(stop.is_none());
             }
-            self.apps.push((app, pods.iter().map(|pod| pod.spec.node_name.clone()).collect()));
+            self.apps.push((app, pods.iter().map(|pod| pod.spec.node_name.to_string()).collect()));
         }
         let origin = |what: &str, source: &str, assumed: usize, time| match assumed {
             0 => format!("pods {what} as fast as {source}"),

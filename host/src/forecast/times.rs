@@ -63,7 +63,7 @@ pub fn of_machines(pool: &Pool, earlier: Option<&History>) -> MachineTimes {
 /// How long these pods took from being scheduled to being ready.
 pub fn start_of(pods: &[&Arc<Pod>]) -> Option<Duration> {
     let took = |pod: &&Arc<Pod>| {
-        let since = |kind: &str| pod.status.conditions.iter().find(|it| *it.kind == kind)?.last_transition_time;
+        let since = |kind: &str| pod.status.conditions.last_transition_time(kind);
         let scheduled = since("PodScheduled").unwrap_or(pod.metadata.creation_timestamp);
         let has_restarted = pod.status.container_statuses.iter().any(|it| it.restart_count > 0);
         let took = Duration::try_from(since("Ready")?.duration_since(scheduled)).ok()?;

@@ -84,6 +84,11 @@ pub enum Treatment {
 }
 
 impl Later {
+    /// Whether the plugin waits for something. Otherwise it only wants its memo stored, and to be called again.
+    pub fn is_poll(&self) -> bool {
+        !self.retry_after.is_zero()
+    }
+
     pub fn new(reason: &str, retry_after: Duration) -> Self {
         Self { reason: reason.to_owned(), retry_after, expected: retry_after }
     }

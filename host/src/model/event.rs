@@ -23,9 +23,9 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Display, Serialize)]
 #[serde(tag = "event", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum EventKind {
-    #[display("started, with {outdated} of {size} outdated")]
+    #[display("started{}", with_outdated(*outdated, *size))]
     Started { outdated: u32, size: u32 },
-    #[display("continued, with {outdated} of {size} outdated")]
+    #[display("continued{}", with_outdated(*outdated, *size))]
     Continued { outdated: u32, size: u32 },
     #[display("rolling back, with {outdated} of {size} to go")]
     RollingBack { outdated: u32, size: u32 },
@@ -195,4 +195,9 @@ impl Event {
     pub fn new(time: Timestamp, what: EventKind) -> Self {
         Self { time, pool: None, node: None, instance: None, what }
     }
+}
+
+/// The clause that says how many of a pool's nodes are outdated. A hosted control plane has no nodes.
+pub fn with_outdated(outdated: u32, size: u32) -> String {
+    if (outdated, size) == (0, 0) { String::new() } else { format!(", with {outdated} of {size} outdated") }
 }

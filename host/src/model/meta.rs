@@ -54,7 +54,6 @@ pub struct Condition {
     pub status: Shared<String>,
     #[serde(skip_serializing_if = "Shared::is_default")]
     pub reason: Shared<String>,
-    /// Of a pod's conditions, only `PodScheduled` keeps it.
     #[serde(skip_serializing_if = "Shared::is_default")]
     pub message: Shared<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

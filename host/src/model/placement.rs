@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Node, Taint};
+use super::{Labels, Node, Shareable, Taint};
 
 /// The part of a pod's spec that decides which nodes it may run on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -75,10 +75,18 @@ pub struct Toleration {
     pub seconds: Option<i64>,
 }
 
+impl Shareable for Placement {
+    const EMPTY: &'static Self = &Self { node_selector: Labels::new(), affinity: None, tolerations: Vec::new() };
+}
+
 impl Placement {
     /// Whether the node's labels and lasting taints admit the pod.
     pub fn fits(&self, node: &Node) -> bool {
         self.selects(node) && self.untolerated(node).is_none()
+    }
+
+    pub fn has_selectors(&self) -> bool {
+        !self.node_selector.is_empty() || self.required().is_some()
     }
 
     pub fn selects(&self, node: &Node) -> bool {

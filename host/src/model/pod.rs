@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Container, Meta, Placement, Requirements, Resources, Shared};
+use super::{Container, Meta, Placement, PodConditions, Requirements, Resources, Shared};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -13,7 +13,7 @@ pub struct Pod {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PodSpec {
-    pub node_name: String,
+    pub node_name: Shared<String>,
     #[serde(flatten)]
     pub placement: Shared<Placement>,
     pub priority: i32,
@@ -67,8 +67,8 @@ pub struct Present {}
 #[serde(rename_all = "camelCase", default)]
 pub struct PodStatus {
     pub phase: Shared<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "PodConditions::is_empty")]
+    pub conditions: PodConditions,
 
     // Plugins are not shown the rest.
     /// Why its kubelet has rejected or evicted it.
@@ -124,7 +124,7 @@ impl Pod {
     }
 
     pub fn is_ready(&self) -> bool {
-        !self.is_terminating() && Condition::status_of(&self.status.conditions, "Ready") == Some("True")
+        !self.is_terminating() && self.status.conditions.is_true("Ready")
     }
 
     pub fn is_terminating(&self) -> bool {
@@ -141,15 +141,11 @@ impl Pod {
     }
 
     pub fn is_unschedulable(&self) -> bool {
-        self.is_active() && self.spec.node_name.is_empty() && self.has_condition_for("Unschedulable")
+        self.is_active() && self.spec.node_name.is_empty() && self.status.conditions.has_reason("Unschedulable")
     }
 
     pub fn is_preempted(&self) -> bool {
-        self.is_terminating() && self.has_condition_for("PreemptionByScheduler")
-    }
-
-    fn has_condition_for(&self, reason: &str) -> bool {
-        self.status.conditions.iter().any(|condition| *condition.reason == reason)
+        self.is_terminating() && self.status.conditions.has_reason("PreemptionByScheduler")
     }
 
     /// Whether its kubelet reports that none of its containers has ever run.
@@ -172,6 +168,13 @@ impl Pod {
         requests.add(&self.spec.overhead);
         requests.add(&Resources::one_pod());
         requests
+    }
+
+    /// Returns the names of the extended resources that it requests. A name may come more than once.
+    pub fn extended_resources(&self) -> impl Iterator<Item = &str> {
+        let containers = self.spec.init_containers.iter().chain(self.spec.containers.iter());
+        let requests = containers.map(|it| &it.resources.requests);
+        requests.chain([&self.spec.resources.requests, &self.spec.overhead]).flat_map(Resources::extended)
     }
 
     pub fn is_mirror(&self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::Labels;
+use super::{Labels, Shareable};
 
 /// Thousandths of each resource, by its name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -24,6 +24,14 @@ pub struct Container {
 #[serde(default)]
 pub struct Requirements {
     pub requests: Resources,
+}
+
+impl Shareable for Resources {
+    const EMPTY: &'static Self = &Self(BTreeMap::new());
+}
+
+impl Shareable for Requirements {
+    const EMPTY: &'static Self = &Self { requests: Resources(BTreeMap::new()) };
 }
 
 impl Resources {
@@ -64,6 +72,11 @@ impl Resources {
     pub fn lacks<'w>(&self, wanted: &'w Self) -> impl Iterator<Item = &'w str> {
         let short = wanted.0.iter().filter(|(name, amount)| **amount > self.get(name).max(0));
         short.map(|(name, _)| name.as_str())
+    }
+
+    /// Returns the names of its extended resources. These have a domain, as in `nvidia.com/gpu`.
+    pub fn extended(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str).filter(|name| name.contains('/'))
     }
 
     pub fn get(&self, name: &str) -> i64 {

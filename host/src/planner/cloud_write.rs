@@ -10,7 +10,7 @@
 
 use super::effects::{Effects, retry_wait};
 use crate::model::{
-    Action, Attempt, CloudWrite, Failure, GroupId, InstanceId, Launch, Moment, Operation,
+    Action, Attempt, CloudWrite, Failure, GroupId, InstanceId, Later, Launch, Moment, Operation,
     PluginErrorKind::{self, Conflict, Failed, NoCapacity, NotFound},
     Progress, Reply, Step, Subject, TaskError, Wait,
 };
@@ -133,7 +133,7 @@ impl<'w> Write<'w> {
     /// Sends the write, unless a try is running or backing off.
     pub fn send(&self, effects: &mut Effects, operation: &Operation) {
         let attempt = self.attempt(effects);
-        let is_poll = attempt.pending().is_some_and(|later| !later.retry_after.is_zero());
+        let is_poll = attempt.pending().is_some_and(Later::is_poll);
         let polled_at = attempt.on(&operation.id.to_string()).filter(|_| is_poll).map(|last| last.finished.time);
         if effects.is_due(attempt) && polled_at.is_none_or(|at| effects.has_reached(at + effects.scope.poll_interval)) {
             let (pool, group, write) = (effects.scope.index, self.group.clone(), self.request.clone());
@@ -150,9 +150,7 @@ impl<'w> Write<'w> {
         let (attempt, (step, description)) = (self.attempt(effects), self.describe());
         let wait = match (retry_wait(attempt, step, &description)?, attempt.pending()) {
             (Some(retry), _) => retry,
-            (_, Some(later)) if !attempt.running && !later.retry_after.is_zero() => {
-                Wait::Cloud { detail: later.reason.clone() }
-            }
+            (_, Some(later)) if !attempt.running && later.is_poll() => Wait::Cloud { detail: later.reason.clone() },
             _ => Wait::Listing,
         };
         effects.wait_for_task(self.request.verb(), self.subject(), step, wait)
@@ -209,7 +207,7 @@ impl<'w> Write<'w> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Later, Outcome, PluginError};
+    use crate::model::{Outcome, PluginError};
 
     const RESIZE: CloudWrite = CloudWrite::Resize { expected: 3, size: 4 };
 

@@ -1,6 +1,6 @@
 //! Comparing a new node with the old ones that it stands in for.
 
-use std::collections::BTreeSet;
+use std::{cell::LazyCell, collections::BTreeSet};
 
 use itertools::Itertools;
 
@@ -17,16 +17,17 @@ pub fn shut_out<'n>(
     old: impl Iterator<Item = &'n Node>,
     others: impl Fn() -> Vec<&'n Node>,
 ) -> Option<String> {
-    let others = std::cell::LazyCell::new(others);
+    let others = LazyCell::new(others);
     old.into_iter().find_map(|old| {
-        let new = in_place_of(new, old);
+        let in_its_place = LazyCell::new(|| in_place_of(new, old));
         let pods = cluster.pods_on(old.name()).filter(|pod| pod.is_ready() && !pod.stays() && !is_excused(pod));
         let mut returning = pods.filter(|pod| pod.metadata.controller().is_some() && !pod.runs_to_completion());
         returning.find_map(|pod| {
-            let difference = obstacle(pod, &new).filter(|_| obstacle(pod, old).is_none())?;
+            let new = if pod.spec.placement.has_selectors() { &in_its_place } else { new };
+            let difference = obstacle(pod, new).filter(|_| obstacle(pod, old).is_none())?;
             let is_stranded = others.iter().all(|other| obstacle(pod, other).is_some());
             is_stranded.then(|| {
-                printable(&format!("{}, and so cannot run pod {}", difference.text(pod, &new, old), pod.name()), 500)
+                printable(&format!("{}, and so cannot run pod {}", difference.text(pod, new, old), pod.name()), 500)
             })
         })
     })
@@ -57,14 +58,10 @@ fn obstacle(pod: &Pod, node: &Node) -> Option<Obstacle> {
     if !pod.spec.placement.selects(node) {
         return Some(Obstacle::Labels);
     }
-    // The scheduler is the judge of CPU and memory. An extended resource has a domain, as in nvidia.com/gpu.
-    let requests = pod.requests();
-    let mut extended = Resources::default().lacks(&requests).filter(|name| name.contains('/')).collect_vec();
-    if !extended.is_empty() {
-        let allocatable = Resources::from(node.status.allocatable.clone());
-        extended.retain(|name| allocatable.get(name) < requests.get(name));
-    }
-    extended.first().map(|name| Obstacle::Resource((*name).to_owned()))
+    // The scheduler is the judge of CPU and memory.
+    let allocatable = LazyCell::new(|| Resources::from(node.status.allocatable.clone()));
+    let lacking = pod.extended_resources().filter(|name| allocatable.get(name).max(0) < pod.requests().get(name));
+    lacking.min().map(|name| Obstacle::Resource(name.to_owned()))
 }
 
 impl Obstacle {

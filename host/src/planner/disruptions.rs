@@ -84,7 +84,7 @@ impl Disruptions {
     ) -> BTreeMap<Uid, Expected> {
         let by_controller = pods.filter_map(|pod| Some((controller_of(cluster, pod, start_first)?, pod)));
         let expected = by_controller.into_group_map().into_iter().map(move |(uid, pods)| {
-            let ready = cluster.pods_of(uid).filter(|pod| pod.is_ready()).count() as u32;
+            let ready = cluster.count_ready_pods_of(uid);
             let ready = ready.max(self.ready_before(uid).unwrap_or_default());
             (uid.to_owned(), Expected { moved: pods.len() as u32, ..expected_of(cluster, pods[0], ready) })
         });

@@ -7,7 +7,8 @@ use crate::model::{ClusterView, Node, Volume};
 /// Also those that no pod uses at present. A generic ephemeral volume ends with its pod in any case.
 pub fn local_volumes<'c>(cluster: &'c ClusterView, node: &Node) -> Vec<&'c Volume> {
     let pods = || cluster.pods_on(node.name());
-    let mounted = pods().filter(|pod| !pod.stays()).flat_map(|pod| cluster.volumes_of(pod));
+    let mounted =
+        pods().filter(|pod| !pod.spec.volumes.is_empty() && !pod.stays()).flat_map(|pod| cluster.volumes_of(pod));
     let is_lasting = |volume: &&Volume| {
         volume.claim.as_ref().is_some_and(|claim| {
             !pods()

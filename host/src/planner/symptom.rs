@@ -38,7 +38,7 @@ pub enum Kind {
 impl Symptom {
     /// A pod that is stuck before its first container says why only in its Events.
     pub fn of(cluster: &ClusterView, pod: &Pod, events: &[PodEvent]) -> Self {
-        let (name, node) = (pod.name(), &pod.spec.node_name);
+        let (name, node) = (pod.name(), &*pod.spec.node_name);
         let (kind, text) = if node.is_empty() {
             unscheduled(pod, events)
         } else if let Some(entry) = cluster.nodes_named(node).find(|entry| !entry.node.is_ready()) {
@@ -75,7 +75,7 @@ pub fn spread_remedy(text: &str) -> Option<&'static str> {
 }
 
 fn unscheduled(pod: &Pod, events: &[PodEvent]) -> (Kind, String) {
-    let refusal = pod.status.conditions.iter().find(|it| *it.kind == "PodScheduled" && *it.status == "False");
+    let refusal = pod.status.conditions.get("PodScheduled").filter(|it| *it.status == "False");
     let Some(refusal) = refusal else { return (Kind::Starting, "is Pending, and has yet to be scheduled".to_owned()) };
     let is_scaling = events.iter().any(|event| SCALING.contains(&event.reason.as_str()));
     let kind = if *refusal.reason == "Unschedulable" && !is_scaling { Kind::Unschedulable } else { Kind::Delayed };

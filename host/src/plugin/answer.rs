@@ -108,14 +108,19 @@ impl From<policy::Treatment> for Treatment {
 
 /// Converts an operation's progress. A memo that is too long is rejected and not truncated, because the plugin must get
 /// it back unchanged.
-pub fn progress(progress: types::Progress) -> Result<Progress, String> {
-    match progress {
-        types::Progress::Done => Ok(Progress::Done),
-        types::Progress::Pending(types::Pending { memo: Some(memo), .. }) if memo.len() > MAX_MEMO => {
-            Err(format!("its memo has {} bytes, and the limit is {MAX_MEMO}", memo.len()))
-        }
-        types::Progress::Pending(types::Pending { wait, memo }) => Ok(Progress::Pending { later: wait.into(), memo }),
+///
+/// An operation's first memo may ask for the next call at once. Later answers get the minimum delay, so that a plugin
+/// cannot keep the runner busy storing the record.
+pub fn progress(progress: types::Progress, operation: &Operation) -> Result<Progress, String> {
+    let types::Progress::Pending(types::Pending { wait, memo }) = progress else { return Ok(Progress::Done) };
+    if let Some(memo) = memo.as_ref().filter(|memo| memo.len() > MAX_MEMO) {
+        return Err(format!("its memo has {} bytes, and the limit is {MAX_MEMO}", memo.len()));
     }
+    let mut later = Later::from(wait);
+    if later.expected.is_zero() && memo.is_some() && operation.memo.is_none() {
+        later.retry_after = Duration::ZERO;
+    }
+    Ok(Progress::Pending { later, memo })
 }
 
 /// Converts a policy's rulings, and drops those for pods that are not in the context.

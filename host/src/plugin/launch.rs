@@ -33,7 +33,7 @@ pub async fn call(
 ) -> PluginResult<Progress> {
     let answer = guest.call(WriteAccess::Write(op.id), |store, instance| dispatch(store, instance, pool, &request, op));
     let progress = match answer.await.map_err(|error| guest.add_plugin_name(error))? {
-        launcher::LaunchProgress::Pending(pending) => answer::progress(types::Progress::Pending(pending)),
+        launcher::LaunchProgress::Pending(pending) => answer::progress(types::Progress::Pending(pending), op),
         launcher::LaunchProgress::Done(done) => launched(done, request.count).map(Progress::Launched),
     };
     progress.map_err(|how| guest.contract_violation(how))

@@ -165,7 +165,7 @@ impl Provider for BoundProvider {
             let plugin = ProviderPlugin::new(&mut store, &instance)?;
             dispatch(plugin.noderoll_plugin_provider(), store, pool, group, write, &operation.into()).await
         });
-        answer::progress(progress.await.map_err(|error| self.guest.add_plugin_name(error))?)
+        answer::progress(progress.await.map_err(|error| self.guest.add_plugin_name(error))?, operation)
             .map_err(|how| self.guest.contract_violation(how))
     }
 

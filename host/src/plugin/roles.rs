@@ -116,7 +116,7 @@ impl Hook for Configured {
             let plugin = HookPlugin::new(&mut store, &instance)?;
             plugin.noderoll_plugin_hook().call_on_event(store, &self.config, &json(event)?, &operation.into()).await
         });
-        answer::progress(progress.await?).map_err(|how| self.guest.contract_violation(how))
+        answer::progress(progress.await?, operation).map_err(|how| self.guest.contract_violation(how))
     }
 }
 

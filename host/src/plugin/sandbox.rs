@@ -65,7 +65,7 @@ impl Sandbox {
 
     pub(super) async fn fetch(&self, origin: &Origin) -> Result<Code, ComponentError> {
         match origin.clone() {
-            Origin::Builtin { bytes, .. } => Code::new(bytes),
+            Origin::Builtin { compressed, .. } => Code::decompress(compressed),
             Origin::Source(Source::File(path)) => run_blocking(move || Code::read(&path)).await,
             Origin::Source(Source::Registry(reference)) => {
                 self.report_if_slow(format!("pulling {origin}"), self.store.get(&reference)).await

@@ -1,7 +1,6 @@
 //! Where a plugin's bytes come from.
 
 use std::{
-    borrow::Cow,
     fs::{self, File},
     io::{self, Read},
     path::Path,
@@ -18,10 +17,11 @@ pub const TOO_LARGE: &str = "a plugin may be no larger than 64 MiB";
 
 macro_rules! builtins {
     ($($name:literal),*) => {
-        &[$(($name, include_bytes!(concat!("../../builtin/", $name, ".wasm")))),*]
+        &[$(($name, include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".wasm.deflate")))),*]
     };
 }
 
+/// Each with its component, as `build.rs` has compressed it.
 static BUILTINS: &[(&str, &[u8])] = builtins!(
     "aks",
     "aws",
@@ -44,14 +44,14 @@ pub enum Origin {
     #[display("the built-in plugin `{name}`")]
     Builtin {
         name: &'static str,
-        bytes: &'static [u8],
+        compressed: &'static [u8],
     },
     Source(Source),
 }
 
 /// A component's bytes and their digest. Only the WebAssembly header has been checked.
 pub struct Code {
-    pub bytes: Cow<'static, [u8]>,
+    pub bytes: Vec<u8>,
     pub digest: String,
 }
 
@@ -61,7 +61,7 @@ pub fn builtin_names() -> impl Iterator<Item = &'static str> {
 
 impl Origin {
     pub fn builtin(wanted: &str) -> Option<Self> {
-        BUILTINS.iter().find(|(name, _)| *name == wanted).map(|&(name, bytes)| Self::Builtin { name, bytes })
+        BUILTINS.iter().find(|(name, _)| *name == wanted).map(|&(name, compressed)| Self::Builtin { name, compressed })
     }
 
     pub fn within(self, dir: &Path) -> Self {
@@ -82,8 +82,7 @@ impl FromStr for Origin {
 }
 
 impl Code {
-    pub fn new(bytes: impl Into<Cow<'static, [u8]>>) -> Result<Self, ComponentError> {
-        let bytes = bytes.into();
+    pub fn new(bytes: Vec<u8>) -> Result<Self, ComponentError> {
         match *bytes {
             [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
                 Err(ComponentError::new("is a WebAssembly module, not a component")
@@ -92,6 +91,14 @@ impl Code {
             [0, b'a', b's', b'm', ..] => Ok(Self { digest: digest_of(&bytes), bytes }),
             _ => Err(ComponentError::new("is not a WebAssembly component").hint("name a compiled .wasm file")),
         }
+    }
+
+    pub fn decompress(builtin: &[u8]) -> Result<Self, ComponentError> {
+        let bytes = miniz_oxide::inflate::decompress_to_vec(builtin);
+        Self::new(
+            bytes
+                .map_err(|error| ComponentError::new(format!("is damaged: {error}")).hint("install noderoll again"))?,
+        )
     }
 
     pub fn read(path: &Path) -> Result<Self, ComponentError> {

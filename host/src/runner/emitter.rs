@@ -40,9 +40,9 @@ impl<'a> EventEmitter<'a> {
     pub fn effects(&mut self, time: Timestamp, effects: Vec<Action>, pools: &[PoolStatus]) {
         for effect in effects {
             let (node, what) = match effect {
-                Action::Evict { pod, .. } => (pod.spec.node_name.clone(), EventKind::Evicted { pod: pod.name() }),
+                Action::Evict { pod, .. } => (pod.spec.node_name.to_string(), EventKind::Evicted { pod: pod.name() }),
                 Action::DeletePod { pod, .. } => {
-                    (pod.spec.node_name.clone(), EventKind::PodDeleted { pod: pod.name() })
+                    (pod.spec.node_name.to_string(), EventKind::PodDeleted { pod: pod.name() })
                 }
                 Action::Restart { deployment, .. } => {
                     (String::new(), EventKind::Restarted { deployment: deployment.to_string() })

@@ -94,7 +94,7 @@ impl World {
                 .annotations
                 .edit(|annotations| annotations.insert("kubernetes.io/config.mirror".into(), String::new()));
         }
-        (object.spec.node_name, object.status.phase) = (node.to_owned(), "Pending".into());
+        (object.spec.node_name, object.status.phase) = (node.into(), "Pending".into());
         let uid = object.metadata.uid.clone();
         self.pods.insert(uid.clone(), SimPod { object, app, bound_at: self.now, is_syncing: false });
         self.edit_pod(&uid, |_| {});

@@ -26,7 +26,7 @@ impl World {
         let uid = self.create_pod(app, &ordinal.to_string(), node);
         let ready = Condition { kind: "Ready".into(), status: "True".into(), ..Condition::default() };
         self.edit_pod(&uid, |pod| {
-            (pod.object.status.phase, pod.object.status.conditions) = ("Running".into(), vec![ready])
+            (pod.object.status.phase, pod.object.status.conditions) = ("Running".into(), vec![ready].into())
         });
     }
 

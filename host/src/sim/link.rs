@@ -85,7 +85,8 @@ impl Connection {
                 world.notify(WorldEvent::WriteSent { connection: self.id, disconnected_since });
             }
             (
-                world.span(2..=40),
+                // Calls that end together cost the forecast one decision, and not one each.
+                if world.is_copy { Duration::from_millis(20) } else { world.span(2..=40) },
                 if is_cut { Delivery::Refused(CallError::NoReply) } else { choose_delivery(world, call) },
             )
         });

@@ -47,7 +47,7 @@ impl World {
     /// Adds the pod to the indexes, or removes it from them.
     pub(super) fn index_pod(&mut self, uid: &str, is_present: bool) {
         let Some(SimPod { object, app, .. }) = self.pods.get(uid) else { return };
-        let (index, node) = (&mut self.index, &object.spec.node_name);
+        let (index, node) = (&mut self.index, &*object.spec.node_name);
         for uids in [index.pods_by_node.entry(node.clone()).or_default(), index.pods_by_app.entry(*app).or_default()] {
             _ = if is_present { uids.insert(uid.to_owned()) } else { uids.remove(uid) };
         }

@@ -25,9 +25,10 @@ impl World {
             } else if let Some(node) = node {
                 let (node, now) = (node.object.name().to_owned(), self.now);
                 self.edit_pod(&uid, |pod| {
-                    (pod.object.spec.node_name, pod.bound_at, pod.object.status.conditions) = (node, now, Vec::new())
+                    (pod.object.spec.node_name, pod.bound_at, pod.object.status.conditions) =
+                        (node.into(), now, Default::default())
                 });
-            } else if let conditions = vec![self.unschedulable_condition(pod)]
+            } else if let conditions = vec![self.unschedulable_condition(pod)].into()
                 && pod.status.conditions != conditions
             {
                 self.edit_pod(&uid, |pod| pod.object.status.conditions = conditions);
@@ -119,7 +120,7 @@ impl World {
         });
         for (uid, app, is_ready, is_terminating) in unsettled.sorted() {
             if is_ready {
-                self.edit_pod(&uid, |pod| pod.object.status.conditions.clear());
+                self.edit_pod(&uid, |pod| pod.object.status.conditions = Default::default());
                 continue;
             }
             self.pods.get_mut(&uid).into_iter().for_each(|pod| pod.is_syncing = true);
@@ -157,7 +158,7 @@ impl World {
         self.edit_pod(uid, |pod| {
             (pod.object.status.phase, pod.object.status.container_statuses) = ("Running".into(), Default::default());
             pod.object.status.conditions =
-                vec![Condition { kind: "Ready".into(), status: "True".into(), ..Condition::default() }];
+                vec![Condition { kind: "Ready".into(), status: "True".into(), ..Condition::default() }].into();
         });
         if let Some(Flaw::PodsCrash(lifetime)) = self.image_flaw_for(&self.pods[uid]) {
             self.crash_after(lifetime, uid.to_owned());
@@ -185,7 +186,7 @@ impl World {
         self.edit_pod(uid, |pod| {
             (pod.object.status.phase, pod.object.status.container_statuses) =
                 ("Running".into(), vec![container].into());
-            pod.object.status.conditions.clear();
+            pod.object.status.conditions = Default::default();
         });
     }
 }

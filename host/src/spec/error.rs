@@ -89,6 +89,9 @@ fn excerpt(text: &str, location: Location) -> Option<(String, SourceSpan)> {
 
 /// Truncates the text to `width` characters, and replaces any character that could control a terminal.
 pub fn printable(text: &str, width: usize) -> String {
+    if text.len() <= width && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
     let harmless = |character: char| match character {
         '\t' => ' ',
         _ if is_unprintable(character) => char::REPLACEMENT_CHARACTER,

@@ -43,7 +43,7 @@ fn what_held_it_up_longest_comes_first() {
 
         let history = harness.history().await;
         let (culprit, holdup) = history.worst_holdups().next().unwrap();
-        assert!(culprit == "budget apps/web" && (120_000..220_000).contains(&holdup.time), "{history:?}");
+        assert!(culprit == "PodDisruptionBudget apps/web" && (120_000..220_000).contains(&holdup.time), "{history:?}");
     });
 }
 

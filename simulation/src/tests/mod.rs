@@ -80,6 +80,8 @@ fn kill_at_each_write(scenario: &Scenario, check: impl Fn(&Harness, u32)) -> u32
         let mut was_killed = false;
         play(scenario.clone(), async |harness| {
             was_killed = harness.run(Goal::Roll, RunnerFault::KilledAtWrite(write)).await == Outcome::Killed;
+            // A process takes longer to start than the killed runner's last Lease renewal takes to arrive.
+            tokio::time::sleep(Duration::from_millis(50)).await;
             harness.rolls().await;
             check(harness, write);
         });

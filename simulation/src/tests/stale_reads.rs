@@ -105,7 +105,7 @@ fn a_silent_pod_watch_does_not_cost_a_workload_its_last_replica() {
             // The replica on the node that goes second fails, and only the pod watch could tell.
             let node = world.node_of(1).unwrap().object.name().to_owned();
             let pod = world.pods_on(&node).next().unwrap().object.metadata.uid.clone();
-            world.pods.get_mut(&pod).unwrap().object.status.conditions.clear();
+            world.pods.get_mut(&pod).unwrap().object.status.conditions = Default::default();
         });
         harness.run(Goal::Roll, RunnerFault::Killed(seconds(200))).await;
         assert_eq!(harness.events_where(|what| matches!(what, EventKind::Evicted { .. })), []);

@@ -8,7 +8,7 @@ use super::{
     terminal,
 };
 use crate::{
-    model::{Event, EventKind, PoolStatus, Timestamp},
+    model::{Event, EventKind, PoolStatus, Timestamp, with_outdated},
     runner::EventSink,
 };
 
@@ -50,7 +50,7 @@ impl EventSink for StatusLines {
 
     fn progress(&mut self, pools: &[PoolStatus]) {
         let of_pool = |pool: &PoolStatus| {
-            let summary = format!("{}, with {} of {} outdated", phase(pool), pool.outdated, pool.size);
+            let summary = format!("{}{}", phase(pool), with_outdated(pool.outdated, pool.size));
             let lines = [summary].into_iter().chain(waiting(&pool.waiting)).chain(pool.nodes.iter().map(node_line));
             lines.map(|line| sanitize(&format!("{}: {line}", pool.name))).collect_vec()
         };

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     model::{Concern, Plan, PoolPlan, Procedure, Severity, Unpooled, some},
-    spec::{OnFailure, PoolStep, Strategy, Zones},
+    spec::{Amount, OnFailure, PoolStep, Strategy, Zones},
 };
 
 const MAX_ROWS: usize = 30;
@@ -111,7 +111,8 @@ fn steps(pool: &PoolPlan) -> Vec<String> {
         let soak = (!step.soak.is_zero()).then(|| format!("a soak of {}", humantime::format_duration(step.soak)));
         let gates = soak.into_iter().chain(step.approval.then(|| "an approval".to_owned()));
         let passed = if index < pool.status.steps_passed { " (passed)" } else { "" };
-        [format!("up to {}", count(reached(step), "node"))].into_iter().chain(gates).join(", then ") + passed
+        let share = if let Amount::Percent(percent) = step.nodes { format!(" ({percent}%)") } else { String::new() };
+        [format!("up to {}{share}", count(reached(step), "node"))].into_iter().chain(gates).join(", then ") + passed
     });
     let zones = if *zones == Zones::OneAtATime { ", and one zone at a time" } else { "" };
     let which = if steps.is_empty() && canary.is_none() { "all" } else { "the rest" };

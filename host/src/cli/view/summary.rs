@@ -63,7 +63,9 @@ impl Summary {
             .iter()
             .filter(|(_, nodes)| *nodes > 0)
             .map(|(verb, nodes)| format!("{verb} {}", count(*nodes, "node")));
-        let actions = nodes.chain([format!("moved {}", count(self.pods_moved, "pod"))]).join(" and ");
+        let pods = (self.pods_moved > 0).then(|| format!("moved {}", count(self.pods_moved, "pod")));
+        let (actions, time) = (nodes.chain(pods).join(" and "), humanize(self.seconds));
+        let first = if actions.is_empty() { format!("It took {time}.") } else { format!("In {time} it {actions}.") };
         let all: f64 = self.step_seconds.values().sum();
         let shares = self.step_seconds.iter().map(|(step, time)| (step, (100.0 * time / all).round() as u32));
         let shares = shares.filter(|(_, share)| *share > 0).sorted_by_key(|(_, share)| std::cmp::Reverse(*share));
@@ -72,7 +74,7 @@ impl Summary {
         let holdups = holdups.collect_vec().join(", ");
         let more = [("Time per node, by stage:", shares), ("It waited longest for", holdups)];
         let more = more.into_iter().filter(|(_, list)| !list.is_empty()).map(|(lead, list)| format!("{lead} {list}."));
-        [format!("In {} it {actions}.", humanize(self.seconds))].into_iter().chain(more).collect()
+        [first].into_iter().chain(more).collect()
     }
 }
 

@@ -93,7 +93,7 @@ impl Objects {
     }
 
     fn pods_on(&self, node: &Node) -> Vec<Arc<Pod>> {
-        self.pods.iter().filter(|pod| pod.spec.node_name == node.name()).cloned().collect()
+        self.pods.iter().filter(|pod| *pod.spec.node_name == node.name()).cloned().collect()
     }
 }
 

@@ -37,7 +37,7 @@ pub struct History {
     /// Whether every pool has ended up to date, rolled back or aborted. The next run then begins a new history.
     pub is_over: bool,
     pub pools: BTreeMap<PoolName, PoolHistory>,
-    /// The time spent waiting, by what blocked the rollout, such as `budget shop/web`.
+    /// The time spent waiting, by what blocked the rollout, such as `PodDisruptionBudget shop/web`.
     pub holdups: BTreeMap<String, Holdup>,
     pub notes: Vec<(Millis, String)>,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -330,6 +330,7 @@ fn blocker_of(wait: &Wait) -> Option<(&'static str, Option<&String>)> {
 fn blocker_label(kind: &str, name: Option<&String>) -> String {
     match (kind, name) {
         ("last-replica", Some(name)) => format!("the last replica of {name}"),
+        ("budget", Some(name)) => format!("PodDisruptionBudget {name}"),
         (_, Some(name)) => format!("{kind} {name}"),
         ("resume", None) => "pauses".to_owned(),
         (_, None) => format!("{kind}s"),

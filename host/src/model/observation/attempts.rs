@@ -55,10 +55,10 @@ impl Attempts {
         self.find(&task.subject.name, key(task)).running
     }
 
-    /// Whether the task's last try, on the same basis, asked for another.
-    pub(super) fn was_pending(&self, task: &Task) -> bool {
+    /// Whether the task's last try, on the same basis, asked for another after a pause.
+    pub(super) fn was_polling(&self, task: &Task) -> bool {
         let attempt = self.find(&task.subject.name, key(task));
-        attempt.on(&task.basis).is_some() && attempt.pending().is_some()
+        attempt.on(&task.basis).is_some() && attempt.pending().is_some_and(Later::is_poll)
     }
 
     fn find(&self, name: &str, key: Key) -> &Attempt {

@@ -2,7 +2,8 @@
 
 use std::{
     borrow::Borrow,
-    collections::{BTreeMap, BTreeSet, btree_map},
+    cell::LazyCell,
+    collections::{BTreeMap, BTreeSet, btree_set},
     hash::{BuildHasher, Hash},
     sync::Arc,
 };
@@ -10,7 +11,7 @@ use std::{
 use foldhash::{HashMap, HashSet, fast::FixedState};
 use itertools::Itertools;
 
-use super::{ChangeLog, Moment};
+use super::{ChangeLog, Moment, pods::Pods};
 use crate::{
     model::{
         Budget, Change, ClusterError, HOSTNAME_LABEL, Kind, Node, NodeRef, Object, Pod, Shape, Timestamp, Uid, Volume,
@@ -24,26 +25,25 @@ type Key = Arc<str>;
 
 #[derive(Debug, Default)]
 pub struct ClusterView {
-    /// The kinds that are being watched, each with the UIDs of its objects.
+    /// The UIDs of the objects of each kind except pods.
     known: BTreeMap<Kind, BTreeSet<Key>>,
     listed: BTreeSet<Kind>,
     pub lost: BTreeMap<Kind, ClusterError>,
-    /// When a Node last came, went, or changed its readiness.
+    /// When a Node last registered or changed its readiness.
     pub nodes_changed: Moment,
+    /// When a Node was last deleted.
+    pub node_deleted: Moment,
     /// When a Node last became Ready.
     pub node_readied: Moment,
 
     nodes: HashMap<Key, NodeEntry>,
-    pods: HashMap<Key, Arc<Pod>>,
+    pods: Pods,
     budgets: HashMap<Key, Budget>,
     workloads: HashMap<Key, Workload>,
     volumes: HashMap<Key, Volume>,
 
     nodes_by_ref: Index<NodeRef>,
     nodes_by_name: Index<String>,
-    /// These two hold the pods themselves, as the planner goes through them in every round.
-    pods_by_node: Index<String, Arc<Pod>>,
-    pods_by_owner: Index<Uid, Arc<Pod>>,
     workloads_by_owner: Index<Uid>,
     /// By `label_key` of one label that the selector asks for, since a namespace may have hundreds.
     budgets_by_label: Index<u64>,
@@ -67,7 +67,7 @@ pub struct NodeEntry {
 }
 
 #[derive(Debug)]
-struct Index<K, V = ()>(HashMap<K, BTreeMap<Key, V>>);
+struct Index<K>(HashMap<K, BTreeSet<Key>>);
 
 impl ClusterView {
     #[cfg(test)]
@@ -118,7 +118,7 @@ impl ClusterView {
     }
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.pods_by_node.values(node)
+        self.pods.on_node(node)
     }
 
     pub fn pod(&self, uid: &str) -> Option<&Arc<Pod>> {
@@ -146,8 +146,27 @@ impl ClusterView {
 
     /// The pods that an owner controls, itself or through its ReplicaSets.
     pub fn pods_of<'a>(&'a self, owner: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
-        let indirect = self.workloads_by_owner.get(owner).flat_map(|child| self.pods_by_owner.values(&**child));
-        self.pods_by_owner.values(owner).chain(indirect)
+        let indirect = self.workloads_by_owner.get(owner).flat_map(|child| self.pods.of(child));
+        self.pods.of(owner).chain(indirect)
+    }
+
+    /// Those of `pods_of` that are not ready.
+    pub fn unready_pods_of(&self, owner: &str) -> Vec<&Arc<Pod>> {
+        self.with_children(owner).flat_map(|controller| self.pods.unready_of(controller)).collect()
+    }
+
+    /// Those of `pods_of` that are on one node.
+    pub fn pods_of_on(&self, owner: &str, node: &str) -> Vec<&Arc<Pod>> {
+        self.with_children(owner).flat_map(|controller| self.pods.of_on_node(controller, node)).collect()
+    }
+
+    pub fn count_ready_pods_of(&self, owner: &str) -> u32 {
+        let ready = |controller| self.pods.of(controller).len() - self.pods.unready_of(controller).len();
+        self.with_children(owner).map(ready).sum::<usize>() as u32
+    }
+
+    fn with_children<'a>(&'a self, owner: &'a str) -> impl Iterator<Item = &'a str> {
+        [owner].into_iter().chain(self.workloads_by_owner.get(owner).map(|child| &**child))
     }
 
     pub fn daemon_sets_for<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Workload> {
@@ -189,7 +208,7 @@ impl ClusterView {
                 self.node(uid).iter().for_each(|entry| change_log.add(entry.node.name()))
             }
             Change::Deleted(Kind::Pod, uid) => {
-                self.pods.get(&**uid).iter().for_each(|pod| change_log.add(&pod.spec.node_name))
+                self.pods.get(uid).iter().for_each(|pod| change_log.add(&pod.spec.node_name))
             }
             Change::Listed(Kind::Node | Kind::Pod, _) => change_log.invalidate(),
             _ => {}
@@ -205,14 +224,11 @@ impl ClusterView {
     pub(super) fn apply(&mut self, change: Change, now: Moment) {
         match change {
             Change::Put(object) => self.put(object, now),
-            Change::Deleted(kind, uid) => self.delete(kind, &uid.into(), now),
+            Change::Deleted(kind, uid) => self.delete(kind, &uid, now),
             Change::Lost(kind, error) => drop(self.lost.insert(kind, error)),
             Change::Resumed(kind) => drop(self.lost.remove(&kind)),
             Change::Listed(kind, objects) => {
-                let present: HashSet<&str> = objects.iter().map(|object| object.uid().as_str()).collect();
-                let gone: Vec<Key> = self.all(kind).filter(|uid| !present.contains(&***uid)).cloned().collect();
-                drop(present);
-                gone.iter().for_each(|uid| self.delete(kind, uid, now));
+                self.missing_from(kind, &objects).iter().for_each(|uid| self.delete(kind, uid, now));
                 objects.into_iter().for_each(|object| self.put(object, now));
                 self.listed.insert(kind);
                 self.lost.remove(&kind);
@@ -220,12 +236,20 @@ impl ClusterView {
         }
     }
 
+    /// The UIDs of the known objects that a new list lacks.
+    fn missing_from(&self, kind: Kind, listed: &[Object]) -> Vec<Uid> {
+        let listed = LazyCell::new(|| listed.iter().map(|object| object.uid().as_str()).collect::<HashSet<_>>());
+        let pods = (kind == Kind::Pod).then(|| self.pods.all()).into_iter().flatten();
+        let known = self.all(kind).map(|uid| &**uid).chain(pods.map(|pod| pod.metadata.uid.as_str()));
+        known.filter(|uid| !listed.contains(uid)).map(str::to_owned).collect()
+    }
+
     fn put(&mut self, object: Object, now: Moment) {
         let (kind, uid) = (object.kind(), Key::from(object.uid().as_str()));
         self.index(kind, &uid, false, now);
         match object {
+            Object::Pod(pod) => return self.put_pod(pod, now),
             Object::Node(node) => self.put_node(uid.clone(), *node, now),
-            Object::Pod(pod) => self.put_pod(uid.clone(), pod, now),
             Object::Budget(budget) => drop(self.budgets.insert(uid.clone(), *budget)),
             Object::Workload(workload) => drop(self.workloads.insert(uid.clone(), *workload)),
             Object::Volume(volume) => drop(self.volumes.insert(uid.clone(), *volume)),
@@ -234,11 +258,18 @@ impl ClusterView {
         self.known.entry(kind).or_default().insert(uid);
     }
 
-    fn put_pod(&mut self, uid: Key, pod: Arc<Pod>, now: Moment) {
-        if pod.is_mirror() && pod.is_ready() && !self.pods.get(&uid).is_some_and(|was| was.is_ready()) {
-            self.static_pod_readied.insert(pod.spec.node_name.clone(), now);
+    fn put_pod(&mut self, pod: Arc<Pod>, now: Moment) {
+        let before = self.pods.put(pod.clone());
+        if pod.is_mirror() && pod.is_ready() && !before.as_ref().is_some_and(|was| was.is_ready()) {
+            self.static_pod_readied.insert(pod.spec.node_name.to_string(), now);
         }
-        self.pods.insert(uid, pod);
+        before.iter().chain([&pod]).for_each(|pod| self.touch_node_of(pod, now));
+    }
+
+    fn touch_node_of(&mut self, pod: &Pod, now: Moment) {
+        if let Some(touched) = self.touched.get_mut(&*pod.spec.node_name) {
+            *touched = now;
+        }
     }
 
     fn put_node(&mut self, uid: Key, node: Node, now: Moment) {
@@ -255,12 +286,12 @@ impl ClusterView {
             .insert(uid, NodeEntry { kubelet: node.kubelet(), node: Arc::new(node), ready_since, cordoned_since });
     }
 
-    fn delete(&mut self, kind: Kind, uid: &Key, now: Moment) {
-        self.index(kind, uid, false, now);
+    fn delete(&mut self, kind: Kind, uid: &str, now: Moment) {
+        self.index(kind, &uid.into(), false, now);
         self.known.entry(kind).or_default().remove(uid);
         match kind {
             Kind::Node => {
-                self.nodes_changed = now;
+                self.node_deleted = now;
                 if let Some(entry) = self.nodes.remove(uid) {
                     for key in entry.node.keys() {
                         self.first_registered.entry(key).or_insert(entry.node.metadata.creation_timestamp);
@@ -269,7 +300,7 @@ impl ClusterView {
                     self.static_pod_readied.remove(entry.node.name());
                 }
             }
-            Kind::Pod => drop(self.pods.remove(uid)),
+            Kind::Pod => self.pods.remove(uid).iter().for_each(|pod| self.touch_node_of(pod, now)),
             Kind::Budget => drop(self.budgets.remove(uid)),
             Kind::Volume => drop(self.volumes.remove(uid)),
             _ => drop(self.workloads.remove(uid)),
@@ -285,12 +316,8 @@ impl ClusterView {
                 self.nodes_by_name.set(node.name().to_owned(), uid, present);
                 node.keys().for_each(|key| self.nodes_by_ref.set(key, uid, present));
             }
-            Kind::Pod => {
-                let pod = self.pods.get(uid)?;
-                self.touched.entry(pod.spec.node_name.clone()).and_modify(|moment| *moment = now);
-                self.pods_by_node.set_value(pod.spec.node_name.clone(), uid, present.then(|| pod.clone()));
-                self.pods_by_owner.set_value(pod.metadata.controller()?.uid.clone(), uid, present.then(|| pod.clone()));
-            }
+            // `Pods` has its own indexes.
+            Kind::Pod => {}
             Kind::Budget => {
                 let Budget { id, selector, .. } = self.budgets.get(uid)?;
                 let key = label_key(&id.namespace, selector.as_ref()?.match_labels.iter().next());
@@ -313,39 +340,26 @@ fn label_key(namespace: &str, label: Option<(&String, &String)>) -> u64 {
     FixedState::default().hash_one((namespace, label))
 }
 
-impl<K, V> Default for Index<K, V> {
+impl<K> Default for Index<K> {
     fn default() -> Self {
         Self(HashMap::default())
     }
 }
 
-impl<K: Eq + Hash, V> Index<K, V> {
-    fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> btree_map::Keys<'_, Key, V>
+impl<K: Eq + Hash> Index<K> {
+    fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> btree_set::Iter<'_, Key>
     where
         K: Borrow<Q>,
     {
-        self.0.get(key).map(BTreeMap::keys).unwrap_or_default()
+        self.0.get(key).map(BTreeSet::iter).unwrap_or_default()
     }
 
-    fn values<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> btree_map::Values<'_, Key, V>
-    where
-        K: Borrow<Q>,
-    {
-        self.0.get(key).map(BTreeMap::values).unwrap_or_default()
-    }
-
-    /// Enters the object under the key, or takes it out if there is no value.
-    fn set_value(&mut self, key: K, uid: &Key, value: Option<V>) {
-        if let Some(value) = value {
-            self.0.entry(key).or_default().insert(uid.clone(), value);
-        } else if self.0.get_mut(&key).is_some_and(|uids| uids.remove(uid).is_some() && uids.is_empty()) {
+    /// Enters the object under the key, or takes it out.
+    fn set(&mut self, key: K, uid: &Key, present: bool) {
+        if present {
+            self.0.entry(key).or_default().insert(uid.clone());
+        } else if self.0.get_mut(&key).is_some_and(|uids| uids.remove(uid) && uids.is_empty()) {
             self.0.remove(&key);
         }
-    }
-}
-
-impl<K: Eq + Hash> Index<K> {
-    fn set(&mut self, key: K, uid: &Key, present: bool) {
-        self.set_value(key, uid, present.then_some(()));
     }
 }

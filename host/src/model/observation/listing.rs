@@ -24,6 +24,8 @@ pub struct Listing {
     pub revision: Option<String>,
     /// The groups, each with its instances sorted by ID.
     pub groups: Vec<Group>,
+    /// The instances that have each Node. Only a repaired machine shares its Node with another instance.
+    by_node: HashMap<NodeRef, Vec<InstanceId>>,
     /// When the call that gave these groups began and ended.
     pub asked: Moment,
     pub answered: Moment,
@@ -75,6 +77,10 @@ impl Listing {
         self.unremoved_nodes.contains(&instance.node)
     }
 
+    pub fn instances_with(&self, node: &NodeRef) -> &[InstanceId] {
+        self.by_node.get(node).map_or(&[], Vec::as_slice)
+    }
+
     pub fn appeared(&self, instance: &InstanceId) -> Option<Timestamp> {
         self.appeared.get(instance).copied()
     }
@@ -119,10 +125,28 @@ impl Listing {
             } else {
                 self.note_changes(&groups, &changed, answered.time);
             }
-            changed.iter().for_each(|id| change_log.add(id));
+            for id in &changed {
+                change_log.add(id);
+                self.index_by_node(id, &groups);
+            }
             (self.groups, self.changed) = (groups, answered);
         }
         (self.asked, self.answered) = (asked, answered);
+    }
+
+    /// Updates `by_node` for an instance that is different in the listing `after`.
+    fn index_by_node(&mut self, id: &InstanceId, after: &[Group]) {
+        if let Some((_, was)) = find(&self.groups, id)
+            && let Some(instances) = self.by_node.get_mut(&was.node)
+        {
+            instances.retain(|other| other != id);
+            if instances.is_empty() {
+                self.by_node.remove(&was.node);
+            }
+        }
+        if let Some((_, is)) = find(after, id).filter(|(_, is)| is.node != NodeRef::Unknown) {
+            self.by_node.entry(is.node.clone()).or_default().push(id.clone());
+        }
     }
 
     /// Returns the group in which the instance was alive, if it no longer is.

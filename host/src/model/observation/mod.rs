@@ -5,6 +5,7 @@ mod change_log;
 mod cluster;
 mod listing;
 mod moment;
+mod pods;
 mod superseded;
 
 use std::{
@@ -87,7 +88,7 @@ impl Observation {
         if let Action::Evict { pod, .. } | Action::DeletePod { pod, .. } = &task.action {
             let residents = self.cluster.pods_on(&pod.spec.node_name).map(|pod| pod.metadata.uid.clone());
             let first = || Evicted { residents: residents.collect(), pods: Vec::new() };
-            self.evicted.entry(pod.spec.node_name.clone()).or_insert_with(first);
+            self.evicted.entry(pod.spec.node_name.to_string()).or_insert_with(first);
         }
         if let Action::Cloud { pool, group, write, .. } = &task.action {
             self.listings.entry(*pool).and_modify(|listing| listing.expect(group, write));
@@ -109,14 +110,16 @@ impl Observation {
             // An update is polled for minutes, and the listing has nothing to add until it ends.
             (Action::Cloud { write: CloudWrite::Update { .. }, .. }, Ok(Reply::Progress(Progress::Pending { .. }))) => {
             }
+            // The provider has only stored a memo, and is about to make its change.
+            (Action::Cloud { .. }, Ok(Reply::Progress(Progress::Pending { later, .. }))) if !later.is_poll() => {}
             // A poll of an operation that is still where it was is no reason to list the pool again.
             (Action::Cloud { operation, .. }, Ok(Reply::Progress(Progress::Pending { memo, .. })))
-                if self.attempts.was_pending(task) && (memo.is_none() || *memo == operation.memo) => {}
+                if self.attempts.was_polling(task) && (memo.is_none() || *memo == operation.memo) => {}
             (Action::Cloud { pool, .. }, _) => {
                 self.wrote.insert(*pool, finished);
             }
             (Action::Evict { pod, .. } | Action::DeletePod { pod, .. }, Ok(_)) => {
-                self.evicted.entry(pod.spec.node_name.clone()).and_modify(|evicted| evicted.pods.push(pod.clone()));
+                self.evicted.entry(pod.spec.node_name.to_string()).and_modify(|evicted| evicted.pods.push(pod.clone()));
             }
             _ => {}
         }

@@ -61,7 +61,7 @@ pub fn unconfirmed_replica(effects: &mut Effects, pod: &Pod, budget: Option<&Bud
     }
     let others = siblings(cluster, pod).filter(|it| it.metadata.uid != pod.metadata.uid && it.is_ready());
     let staying = others.filter(|other| !is_going(effects, other)).collect_vec();
-    let node = staying.iter().map(|other| &other.spec.node_name).min_by_key(|node| cluster.is_cordoned(node))?.clone();
+    let node = staying.iter().map(|other| &*other.spec.node_name).min_by_key(|node| cluster.is_cordoned(node))?.clone();
     let is_staying = |it: &Pod| it.is_ready() && staying.iter().any(|other| other.metadata.uid == it.metadata.uid);
     match read_recently(effects, Subject::Object(&pod.metadata.uid), Action::ReadPods { node }) {
         Some(Reply::Pods(pods)) if pods.iter().any(is_staying) => None,

@@ -16,7 +16,7 @@ use crate::{
 };
 
 const IDLE_PAUSE: Duration = Duration::from_secs(30);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 /// The pause after a listing that was thrown away for being older than the one before it.
 const LAGGING_PAUSE: Duration = Duration::from_secs(2);
 /// No node is cordoned and no group resized on a listing older than this.
@@ -60,11 +60,14 @@ pub fn keep_fresh(view: PoolView, effects: &mut Effects) {
     let asked = view.attempt(Subject::Provider, Verb::List).last.as_ref().map(|last| last.started);
     let has_written = observed.wrote.get(&view.index).copied() > asked;
     let have_nodes_changed = Some(observed.cluster.nodes_changed) > asked && is_in_flux(view);
-    list_after(
-        view,
-        effects,
-        if !view.is_listed || has_written || have_nodes_changed { Duration::ZERO } else { IDLE_PAUSE },
-    );
+    let has_lost_a_node = Some(observed.cluster.node_deleted) > asked && has_a_member_without_its_node(view);
+    let is_urgent = !view.is_listed || has_written || have_nodes_changed || has_lost_a_node;
+    list_after(view, effects, if is_urgent { Duration::ZERO } else { IDLE_PAUSE });
+}
+
+/// Whether the Node of a listed instance has been deleted. noderoll deletes a Node only once its instance is unlisted.
+fn has_a_member_without_its_node(view: PoolView) -> bool {
+    view.all_members().any(|it| it.entry.is_none() && view.cluster().first_registered(&it.instance.node).is_some())
 }
 
 /// Whether a change among the cluster's Nodes could be about this pool.

@@ -116,7 +116,7 @@ fn check_eviction(view: PoolView, pod: &Pod, concerns: &mut PodConcerns) {
     if !(start_first && pod.is_ready() && matches!(lone, Some(LoneReplica::Restartable(..)))) {
         check_budgets(view, pod, concerns);
     }
-    let is_last = |it: &&Workload| cluster.pods_of(&it.id.uid).filter(|pod| pod.is_ready()).exactly_one().is_ok();
+    let is_last = |it: &&Workload| cluster.count_ready_pods_of(&it.id.uid) == 1;
     if let Some(workload) = replicated(cluster, pod).filter(|_| pod.is_ready()).filter(is_last) {
         let concern = Concern::warning(
             "unhealthy-workload",
@@ -156,7 +156,7 @@ fn check_stalls(view: PoolView, pod: &Pod, concerns: &mut PodConcerns) {
     if let Some(Workload { id, shape: Shape::StatefulSet { replicas, .. }, .. }) = replicated(cluster, pod)
         && pod.is_ready()
         && (cluster.budgets_of(pod).is_empty() || would_not_be_recreated(cluster, pod))
-        && cluster.pods_of(&id.uid).filter(|pod| pod.is_ready()).count() < *replicas as usize
+        && cluster.count_ready_pods_of(&id.uid) < *replicas
     {
         let cause = cause_among(cluster, cluster.pods_of(&id.uid)).map(|it| format!(" ({it})")).unwrap_or_default();
         let (why, remedy) = match would_not_be_recreated(cluster, pod) {

@@ -95,8 +95,7 @@ impl Check<'_> {
                 Some(expected) if expected.custom.is_some() => follow_scale(effects, evidence, expected, &shortfall),
                 // It has become more ready in the middle of the drain.
                 Some(expected) if shortfall.to_evict > 0 => {
-                    let ready = effects.cluster().pods_of(&uid).filter(|pod| pod.is_ready()).count();
-                    expected.ready = expected.ready.max(ready as u32);
+                    expected.ready = expected.ready.max(effects.cluster().count_ready_pods_of(&uid));
                 }
                 _ => {}
             }

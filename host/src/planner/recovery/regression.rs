@@ -70,7 +70,7 @@ impl Search<'_> {
     fn has_relapsed(&self, cluster: &ClusterView, controller: &str, pod: &Pod) -> bool {
         self.moved.get(controller).is_some_and(|moved| {
             let replicas = cluster.workload(controller).and_then(|it| it.replicas()).unwrap_or(u32::MAX);
-            let ready = cluster.pods_of(controller).filter(|pod| pod.is_ready()).count() as u32;
+            let ready = cluster.count_ready_pods_of(controller);
             pod.metadata.creation_timestamp <= moved.newest && ready < moved.ready.min(replicas)
         })
     }

@@ -1,6 +1,6 @@
 //! How far one workload is from being as ready as it was, and which of its pods should make that up.
 
-use std::{cmp::Reverse, collections::HashSet, hash::Hash, sync::Arc};
+use std::{cell::LazyCell, cmp::Reverse, collections::HashSet, hash::Hash, sync::Arc};
 
 use itertools::Itertools;
 
@@ -48,31 +48,29 @@ impl<'a> Shortfall<'a> {
         };
         // A ReplicaSet that has shrunk may be making way for another of its Deployment's.
         let deployment = workload.filter(|_| replicas < expected.ready).and_then(|it| deployment_of(cluster, it));
-        let pods = cluster.pods_of(deployment.map_or(uid, |it| &it.id.uid));
-        let (leaving, others): (Vec<_>, Vec<_>) =
-            pods.partition(|pod| is_draining && pod.spec.node_name == recovery.node);
+        let owner = deployment.map_or(uid, |it| &it.id.uid);
+        let leaving = if is_draining { cluster.pods_of_on(owner, &recovery.node) } else { Vec::new() };
+        let ready_and_leaving = leaving.iter().filter(|pod| pod.is_ready()).count() as u32;
+        let mut not_ready = cluster.unready_pods_of(owner);
+        not_ready.retain(|pod| !is_draining || *pod.spec.node_name != recovery.node);
         let has_done_its_work =
             |pod: &Pod| pod.runs_to_completion() && *pod.status.phase == "Succeeded" && recovery.began_before(pod);
-        let counts = |pod: &Pod| pod.is_ready() || has_done_its_work(pod) || (pod.is_active() && is_excused(pod));
-        let ready = others.iter().filter(|pod| counts(pod)).count() as u32;
-        let unready = others.iter().copied().filter(|pod| pod.is_active() && !counts(pod)).collect_vec();
+        let counts_as_ready = |pod: &Pod| has_done_its_work(pod) || (pod.is_active() && is_excused(pod));
+        let as_good_as_ready = not_ready.iter().filter(|pod| counts_as_ready(pod)).count() as u32;
+        let ready = cluster.count_ready_pods_of(owner) - ready_and_leaving + as_good_as_ready;
+        let unready = not_ready.iter().copied().filter(|pod| pod.is_active() && !counts_as_ready(pod)).collect_vec();
 
-        let all = || leaving.iter().chain(&others).copied();
+        let ready_pods = || cluster.pods_of(owner).filter(|pod| pod.is_ready());
         let revision = |pod: &'a Pod| {
             let set = pod.metadata.controller().filter(|_| deployment.is_some());
             (set.map_or(uid, |it| &it.uid), pod_revision(pod))
         };
         let is_on_an_old_node = |pod: &Pod| !pod.spec.node_name.is_empty() && !is_new_node(&pod.spec.node_name);
-        // They serve only to judge the unready pods, and a large workload has many labels to look up.
-        let ready_revisions = match unready.is_empty() {
-            true => HashSet::new(),
-            false => all().filter(|pod| pod.is_ready()).map(|pod| revision(pod)).dedup().collect(),
-        };
-        let bad_updates = bad_updates(
-            (uid, expected.revision.as_ref()),
-            &ready_revisions,
-            unready.iter().copied().filter(|pod| is_on_an_old_node(pod)).map(|pod| revision(pod)),
-        );
+        // It is rarely needed, and a large workload has many labels to look up.
+        let ready_revisions = LazyCell::new(|| ready_pods().map(|pod| revision(pod)).dedup().collect::<HashSet<_>>());
+        let failing = unready.iter().copied().filter(|pod| is_on_an_old_node(pod)).map(|pod| revision(pod));
+        let evicted = (uid, expected.revision.as_ref());
+        let bad_updates: HashSet<_> = failing.filter(|it| is_a_bad_update(it, &evicted, &ready_revisions)).collect();
         let (of_a_bad_update, unready): (Vec<_>, Vec<_>) =
             unready.into_iter().partition(|pod| bad_updates.contains(&revision(pod)));
         let unschedulable = unready.iter().filter(|pod| pod.is_unschedulable()).count() as u32;
@@ -81,7 +79,7 @@ impl<'a> Shortfall<'a> {
             None => replicas.saturating_sub(of_a_bad_update.len() as u32),
             // An update is the Deployment's own business, unless it has no ready pod, or runs on old nodes alone.
             Some(total) => {
-                let runs_on_new_nodes = all().any(|pod| pod.is_ready() && is_new_node(&pod.spec.node_name));
+                let runs_on_new_nodes = ready_pods().any(|pod| is_new_node(&pod.spec.node_name));
                 let is_sound = |pod: &'a Pod| ready_revisions.contains(&revision(pod));
                 let on_trial = unready.iter().filter(|pod| is_new_node(&pod.spec.node_name) && is_sound(pod));
                 let needed = (ready + on_trial.filter(|_| !runs_on_new_nodes).count() as u32).max(1);
@@ -100,12 +98,12 @@ impl<'a> Shortfall<'a> {
         Self {
             workload: name_of(cluster, uid, expected.custom.as_ref()),
             ready,
-            serving: ready + leaving.iter().filter(|pod| pod.is_ready()).count() as u32,
+            serving: ready + ready_and_leaving,
             wanted,
             to_evict: leaving.iter().filter(|pod| pod.is_active()).count() as u32,
             uncreated: due - replacements.len() as u32,
             replacements,
-            terminating: others.iter().copied().filter(|pod| pod.is_terminating()).collect(),
+            terminating: not_ready.into_iter().filter(|pod| pod.is_terminating()).collect(),
         }
     }
 
@@ -114,10 +112,10 @@ impl<'a> Shortfall<'a> {
     }
 }
 
-/// The revisions that have no ready pod, and fail on old nodes too. The evicted pods' own is one only while
-/// another is ready.
-fn bad_updates<R: Eq + Hash>(evicted: R, ready: &HashSet<R>, failing: impl Iterator<Item = R>) -> HashSet<R> {
-    failing.filter(|revision| !ready.contains(revision) && (!ready.is_empty() || *revision != evicted)).collect()
+/// Whether a revision that fails on an old node has no ready pod at all. The evicted pods' own revision counts as a bad
+/// update only while another revision is ready.
+fn is_a_bad_update<R: Eq + Hash>(failing: &R, evicted: &R, ready: &HashSet<R>) -> bool {
+    !ready.contains(failing) && (!ready.is_empty() || failing != evicted)
 }
 
 fn deployment_of<'a>(cluster: &'a ClusterView, workload: &Workload) -> Option<&'a Workload> {

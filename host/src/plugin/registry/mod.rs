@@ -36,7 +36,7 @@ impl Sandbox {
         };
         let origin = Origin::Source(source.clone());
         self.check_signatures(&origin, signers).await?;
-        Ok((source, self.fetch(&origin).await?.bytes.into_owned()))
+        Ok((source, self.fetch(&origin).await?.bytes))
     }
 
     /// Checks that one of the signers, if any are named, has signed the plugin.

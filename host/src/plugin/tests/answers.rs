@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::{
-    model::{Ability, Later, NodeRef, Pod, Progress},
+    model::{Ability, Later, NodeRef, Operation, Pod, Progress},
     plugin::{
         answer,
         bindings::{policy, provider as wit, types},
@@ -36,7 +36,8 @@ fn group(id: &str, instances: Vec<wit::Instance>) -> wit::Group {
 
 fn pending(retry_after_ms: u64, memo: &str) -> Result<Progress, String> {
     let wait = types::Wait { reason: ESCAPE.into(), retry_after_ms };
-    answer::progress(types::Progress::Pending(types::Pending { wait, memo: Some(memo.into()) }))
+    let operation = Operation { memo: Some("earlier".into()), ..Operation::default() };
+    answer::progress(types::Progress::Pending(types::Pending { wait, memo: Some(memo.into()) }), &operation)
 }
 
 #[test]
@@ -106,6 +107,24 @@ fn a_wait_is_clamped_and_a_memo_is_kept_whole_or_refused() {
         assert_eq!(pending(asked, &memo), Ok(Progress::Pending { later, memo: Some(memo.clone()) }));
     }
     assert!(pending(0, &(memo + "x")).unwrap_err().contains("4097 bytes"));
+}
+
+#[test]
+fn only_an_operations_first_memo_gets_the_next_call_at_once() {
+    let delay = |retry_after_ms, stored: Option<&str>, memo: Option<&str>| {
+        let (wait, memo) = (types::Wait { reason: String::new(), retry_after_ms }, memo.map(str::to_owned));
+        let operation = Operation { memo: stored.map(str::to_owned), ..Operation::default() };
+        match answer::progress(types::Progress::Pending(types::Pending { wait, memo }), &operation) {
+            Ok(Progress::Pending { later, .. }) => later.retry_after.as_millis(),
+            other => panic!("{other:?}"),
+        }
+    };
+
+    assert_eq!(delay(0, None, Some("first")), 0);
+    assert_eq!(
+        [delay(0, Some("first"), Some("second")), delay(0, None, None), delay(1, None, Some("first"))],
+        [100; 3]
+    );
 }
 
 #[test]

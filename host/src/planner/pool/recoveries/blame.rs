@@ -1,12 +1,12 @@
 //! Failing the target for pods that fail on its nodes.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
 use super::placement;
 use crate::{
-    model::{ClusterView, FailedOn, Failure, Group, Node, Pod},
+    model::{ClusterView, FailedOn, Failure, Group, InstanceId, Node, Pod},
     planner::{
         effects::Effects,
         mark::Mark,
@@ -31,7 +31,7 @@ pub fn fail_the_target<'p>(
         return;
     }
     let nodes: BTreeSet<&str> =
-        pods.filter(|pod| !placement::cannot_move(view, pod)).map(|pod| &*pod.spec.node_name).collect();
+        pods.filter(|pod| !placement::cannot_move(view, pod)).map(|pod| pod.spec.node_name.as_str()).collect();
     // While no new node has run a moved pod, none is any better than those.
     let is_untried = |member: &Member| !view.record.has_run_moved_pod && !member.is_preexisting && !nodes.is_empty();
     let bad = view.current().filter(|member| nodes.contains(member.name()) || is_untried(member));
@@ -46,11 +46,15 @@ pub fn has_nodes_to_go_back_to(view: PoolView) -> bool {
     view.has_outdated() || view.has_just_started_rollback()
 }
 
-/// The names of all the nodes in these groups that are on the target, idle ones included.
-pub fn new_nodes<'a>(pool: &ObservedPool<'a>, cluster: &'a ClusterView, groups: &[&'a Group]) -> HashSet<&'a str> {
-    let instances = groups.iter().filter(|group| !pool.is_old_group(group)).flat_map(|group| &group.instances);
-    let current =
-        instances.filter(|it| it.outdated.is_none() && pool.member(&it.id).is_none_or(|member| !member.is_outdated()));
-    let nodes = current.filter_map(|instance| Some(&*cluster.node_of(&instance.node)?.node));
-    nodes.filter(|node| !Mark::Outdated.is_ours(node)).map(Node::name).collect()
+/// Whether the node is in one of these groups and on the target. It may be an idle member.
+pub fn is_new_node(pool: &ObservedPool, cluster: &ClusterView, groups: &[&Group], name: &str) -> bool {
+    let is_current = |id: &InstanceId| {
+        let mut listed = groups.iter().filter(|group| !pool.is_old_group(group)).filter_map(|it| it.instance(id));
+        listed.any(|it| it.outdated.is_none()) && pool.member(id).is_none_or(|member| !member.is_outdated())
+    };
+    let is_on_the_target = |node: &Node| node.name() == name && !Mark::Outdated.is_ours(node);
+    cluster.nodes_named(name).flat_map(|entry| entry.node.keys()).any(|key| {
+        pool.listing.instances_with(&key).iter().any(is_current)
+            && cluster.node_of(&key).is_some_and(|entry| is_on_the_target(&entry.node))
+    })
 }

@@ -216,7 +216,7 @@ impl DrainedNode<'_> {
 
     /// A replacement on a node of the kind that has failed is not given the time to fail too.
     fn is_to_be_moved(&self, view: PoolView, Replacement { pod, has_failed, .. }: &Replacement) -> bool {
-        let node = &pod.spec.node_name;
+        let node = &*pod.spec.node_name;
         let is_avoided = view.cluster().nodes_named(node).any(|it| Mark::Avoided.is_ours(&it.node));
         let is_on_its_old_node = *node == self.recovery.node && view.is_alive(&self.id) && !is_avoided;
         let is_on_a_bad_node = self.recovery.failed_on == Some(FailedOn::NewNodes)
@@ -246,7 +246,7 @@ impl DrainedNode<'_> {
             }
         }
         let pods = progress.replacements.iter().filter(|it| self.is_to_be_moved(view, it)).map(|it| it.pod);
-        let by_node = pods.sorted_by_key(|pod| &pod.spec.node_name).chunk_by(|pod| &pod.spec.node_name);
+        let by_node = pods.sorted_by_key(|pod| &*pod.spec.node_name).chunk_by(|pod| &*pod.spec.node_name);
         for (node, pods) in &by_node {
             let Some(entry) = effects.cluster().nodes_named(node).next() else { continue };
             let instance = observed.member_named(node).map(Member::context);

@@ -8,7 +8,7 @@ mod regressions;
 mod status;
 mod unrecovered;
 
-use std::{cell::LazyCell, sync::Arc};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -34,8 +34,7 @@ impl Recoveries {
         let (mut all, mut evidence) = (Self::default(), Evidence::new(&pool.spec.drain));
         let (observed, cluster, rolled) =
             (pool.observed, pool.input.cluster(), pool.view().recorded_groups().collect_vec());
-        let new_nodes = LazyCell::new(|| blame::new_nodes(observed, cluster, &rolled));
-        let is_new_node = |name: &str| new_nodes.contains(name);
+        let is_new_node = |name: &str| blame::is_new_node(observed, cluster, &rolled, name);
         let counts = (!pool.record.recovering.is_empty()).then(|| Counts::of(pool.view()));
         for id in pool.record.recovering.keys().filter(|id| !pool.run.is_node_halted(id)).cloned().collect_vec() {
             let Some((recovery, counts)) = pool.record.recovering.remove(&id).zip(counts.as_ref()) else { continue };

@@ -1,7 +1,7 @@
 //! Why an evicted pod's replacement is unschedulable: for want of its old node's replacement, or because of that.
 
 use crate::{
-    model::{ClusterView, InstanceId, Node, Pod, Purpose},
+    model::{InstanceId, Node, Pod, Purpose},
     planner::{
         room::Room,
         symptom::{Symptom, spread_remedy},
@@ -11,39 +11,39 @@ use crate::{
 
 /// What is going to take the place of one drained node.
 pub struct Substitute<'a> {
-    cluster: &'a ClusterView,
-    pool: &'a ObservedPool<'a>,
+    view: PoolView<'a, 'a>,
+    drained: Option<&'a Member<'a>>,
     /// The node is going to be replaced or updated, and not only removed.
     exists: bool,
     is_a_spare: bool,
-    is_its_zone_short: bool,
 }
 
 impl<'a> Substitute<'a> {
-    pub fn of(view: PoolView<'a, '_>, counts: &Counts, instance: &InstanceId) -> Self {
-        let member = view.member(instance);
+    pub fn of(view: PoolView<'a, 'a>, counts: &Counts, instance: &InstanceId) -> Self {
+        let drained = view.observed.member(instance);
         let is_outdated = view.record.retiring.get(instance).is_some_and(|it| it.purpose == Purpose::Outdated);
         Self {
-            cluster: view.cluster(),
-            pool: view.observed,
+            view,
+            drained,
             exists: is_outdated && !view.is_to_be_emptied(),
-            is_a_spare: member.is_some_and(|member| counts.replacing_group(member).spares() >= 0),
-            is_its_zone_short: member.is_some_and(|member| ZoneSurplus::of(view).near(member) < 0),
+            is_a_spare: drained.is_some_and(|member| counts.replacing_group(member).spares() >= 0),
         }
     }
 
     /// Whether the pod can find a node only after the drained one has been removed or updated.
     pub fn is_needed_by(&self, pod: &Pod, symptom: &Symptom) -> bool {
-        let is_tied_to_the_node = self.cluster.volumes_of(pod).iter().any(|volume| volume.node_local);
-        let fits = |node: &Node| Room::on(self.cluster, node).holds(&pod.requests());
+        let (cluster, pool) = (self.view.cluster(), self.view.observed);
+        let is_tied_to_the_node = cluster.volumes_of(pod).iter().any(|volume| volume.node_local);
+        let fits = |node: &Node| Room::on(cluster, node).holds(&pod.requests());
         // A cordoned node still counts as a topology domain, and an empty one keeps all others from taking more.
         let is_spread = spread_remedy(&symptom.text).is_some();
         if !self.exists {
-            let mut open = self.pool.members().filter(|member| member.is_serving()).filter_map(Member::node);
+            let mut open = pool.members().filter(|member| member.is_serving()).filter_map(Member::node);
             return is_tied_to_the_node || (is_spread && open.any(fits));
         }
-        let is_elsewhere = is_spread || (self.is_its_zone_short && is_about_topology(symptom));
-        is_tied_to_the_node || !self.is_a_spare || (is_elsewhere && serving_new_nodes(self.pool).any(fits))
+        let is_its_zone_short = || self.drained.is_some_and(|member| ZoneSurplus::of(self.view).near(member) < 0);
+        let is_elsewhere = is_spread || (is_about_topology(symptom) && is_its_zone_short());
+        is_tied_to_the_node || !self.is_a_spare || (is_elsewhere && serving_new_nodes(pool).any(fits))
     }
 }
 
@@ -53,7 +53,7 @@ pub fn cannot_move(view: PoolView, pod: &Pod) -> bool {
     let volumes = view.cluster().volumes_of(pod);
     let could_take_it = |node: &Node| {
         let mut affinities = volumes.iter().flat_map(|volume| &volume.affinity);
-        node.name() != pod.spec.node_name && pod.spec.placement.selects(node) && affinities.all(|it| it.picks(node))
+        node.name() != *pod.spec.node_name && pod.spec.placement.selects(node) && affinities.all(|it| it.picks(node))
     };
     let is_rolling_back = view.is_rolling_back || view.has_just_started_rollback();
     !(pod.spec.node_name.is_empty()

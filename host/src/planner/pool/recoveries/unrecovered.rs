@@ -42,7 +42,8 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, evidence: &mut Evidence
     let is_reported = view.record.nonfatal_failures.values().any(|failure| failure.step == Step::Recover);
     let known = view.rollout.unrecovered.get(&view.name).filter(|_| view.mode().is_advancing() && !is_reported);
     let Some(Unrecovered { revisions: failed_revisions, mut recovery }) = known.cloned() else { return };
-    let (new_nodes, counts) = (blame::new_nodes(observed, view.cluster(), &observed.groups), Counts::of(view));
+    let (cluster, counts) = (view.cluster(), Counts::of(view));
+    let is_new_node = |name: &str| blame::is_new_node(observed, cluster, &observed.groups, name);
     let is_busy = view.record.has_nodes_in_flight()
         || counts.provisioning > 0
         || counts.groups.values().any(|group| group.surge < 0 || group.unlaunched > 0);
@@ -53,7 +54,7 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, evidence: &mut Evidence
         is_draining: false,
         capacity_due: is_busy.then_some(view.spec.ready_timeout),
         needs_its_replacement: &|_, _| false,
-        is_new_node: &|name| new_nodes.contains(name),
+        is_new_node: &is_new_node,
     };
     let (cause, progress) = match check.run(effects, evidence, &mut recovery) {
         Outcome::Recovered { .. } => return drop(pool.rollout.unrecovered.remove(&observed.name)),
@@ -65,7 +66,7 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, evidence: &mut Evidence
 
     // Rolling on to another target may be what fixes them.
     let has_their_pods = |it: &Member| {
-        it.has_mark(Mark::PodsFailed) || progress.replacements.iter().any(|on| on.pod.spec.node_name == it.name())
+        it.has_mark(Mark::PodsFailed) || progress.replacements.iter().any(|on| *on.pod.spec.node_name == it.name())
     };
     let has_another_target = observed.is_rolling_back
         || !observed.revisions().is_subset(&failed_revisions)
@@ -82,8 +83,7 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, evidence: &mut Evidence
     );
     let cause = format!("the pods that failed in an earlier run are still not back; {cause}");
     let failure = Failure::new(Step::Recover, cause).on(&recovery.node).remedy(remedy);
-    let on_new_nodes =
-        progress.replacements.iter().map(|it| &**it.pod).filter(|pod| new_nodes.contains(&*pod.spec.node_name));
+    let on_new_nodes = progress.replacements.iter().map(|it| &**it.pod).filter(|pod| is_new_node(&pod.spec.node_name));
     match on_new_nodes.collect_vec() {
         _ if observed.is_rolling_back => fail(pool, effects, FailureKind::Leftover(FAILURE_KEY.to_owned()), failure),
         pods if pods.is_empty() => fail(pool, effects, FailureKind::CannotContinue, failure),
