@@ -79,6 +79,8 @@ impl CompileLimit {
         command.args(self.arguments).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         // Each thread needs memory of its own, so the limit would otherwise depend on the number of cores.
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
+        // The allocator would reserve 1 GiB at once, which counts against the limit whether or not it is used.
+        command.env("MIMALLOC_ARENA_RESERVE", "32MiB");
         let mut child = command.env("RAYON_NUM_THREADS", threads.to_string()).kill_on_drop(true).spawn()?;
         child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(bytes).await?;
         child.wait().await
