@@ -85,7 +85,9 @@ impl Validation {
             let remedy = || balancers::unhealthy_in(view, member)?.remedy.clone().filter(|_| member.is_ready());
             let timed = timed.map_err(|failure| Failure { remedy: remedy(), ..failure });
             // The listings that are taken for stale may be right, and the instance be gone.
-            if timed.is_err() && listing::is_held_back(view) { Ok(Wait::Listing) } else { timed }
+            let needs_listing =
+                timed.is_err() && (listing::is_held_back(view) || lacks_the_cause(view, effects, member));
+            if needs_listing { Ok(Wait::Listing) } else { timed }
         });
         match timed {
             Ok(wait) if is_new_to_this_run(view, member) || !member.is_ready() || health::is_failing(view, member) => {
@@ -150,6 +152,14 @@ impl Validation {
         }
         Ok(wait)
     }
+}
+
+/// Whether a machine that has timed out without a Node has not been listed since. The cloud may have reported why, and a
+/// lack of capacity is not the target's fault.
+fn lacks_the_cause(view: PoolView, effects: &mut Effects, member: &Member) -> bool {
+    let waited = effects.read_timer(Timer::NewNode, member.subject()).unwrap_or_default();
+    let timed_out_at = view.input.now - waited.saturating_sub(view.spec.ready_timeout);
+    member.entry.is_none() && listing::await_listing_after(view, effects, timed_out_at).is_err()
 }
 
 /// What a node waits for before the validators are asked about it.
