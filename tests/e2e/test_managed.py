@@ -228,14 +228,17 @@ def test_a_swap_over_three_zones_that_stops_halfway_keeps_its_minimum(lab, servi
     service.await_nodes(3)
     service.allow("replace", "swap")
     file = service.rollout(service.new_image())
-    service.kill(stall_at_second_boot(lab, service, file))
+    run = stall_at_second_boot(lab, service, file)
+    run.until_it_says(": removed")
+    service.kill(run)
     service.noderoll("abort", file).expect(0)
+    assert len(service.pools()) == 2
     lab.kubelets.boots.open()
 
     service.noderoll("apply", file).expect(0)
 
     [bounds] = [it["autoscaling"] for it in service.pools().values()]
-    assert bounds == autoscaling
+    assert bounds == {"enabled": True, "totalMinNodeCount": 3, "totalMaxNodeCount": 9}
 
 
 @pytest.mark.parametrize("service", ["gke"], indirect=True)
