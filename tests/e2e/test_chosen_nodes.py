@@ -44,7 +44,7 @@ def test_replace_with_a_file_goes_on_after_a_stop_and_is_not_mixed_with_another(
     run = replace(first.node, second.node)
     run.until("the second boot is held", lambda: lab.kubelets.boots.held)
     run.send(signal.SIGINT)
-    assert run.expect(4).says("the same `noderoll replace` continues from here")
+    assert run.expect(4).says("the same command continues from here")
     assert replace(kept.node).expect(2).says("an earlier `noderoll replace` is unfinished")
     lab.kubelets.boots.open()
 

@@ -35,7 +35,7 @@ def test_steps_are_soaked_paused_approved_watched_and_reported(lab):
     status = json.loads(run_control(lab, "status", file, "-o", "json").expect(0).stdout)
     assert (status["pools"][0]["phase"], lab.cordoned()) == ("paused", set())
 
-    assert run_control(lab, "resume", file).expect(0).says("Lifted the pause")
+    assert run_control(lab, "resume", file).expect(0).says("Resumed the rollout")
     assert run.expect(0).says("it removed 3 nodes and moved", "Time per node, by stage:")
     assert watch.expect(0).says("up-to-date")
     lab.assert_rolled(launches=3)

@@ -126,6 +126,31 @@ def test_a_wave_that_does_not_stay_healthy_stops_the_fleet_and_is_rolled_back(st
     assert dev.leftovers() == []
 
 
+def test_a_pause_by_name_in_a_finished_cluster_keeps_later_waves_from_starting(start_clusters):
+    clusters = start_clusters("dev", "prod")
+    clusters.populate(1)
+    clusters.upgrade()
+    dev = clusters["dev"]
+    file = clusters.file(wave("dev", "dev"), wave("prod", "prod", approval=True))
+    run = apply(clusters, file)
+    run.until_it_says("waiting for `noderoll approve`")
+
+    [listed] = json.loads(dev.start("list", "-o", "json").expect(0).stdout)["rollouts"]
+    name, unfinished = listed["rollout"], f"the fleet {listed['fleet']} has not"
+    assert dev.start("list").expect(0).says(unfinished)
+    assert dev.start("status", name).expect(0).says(f"`noderoll pause {name}` keeps its later")
+    assert dev.start("abort", name, "--yes").expect(1).says(unfinished)
+    assert dev.start("pause", name).expect(0).says("starts no later wave")
+    clusters.start("approve", file).expect(0)
+
+    run.until_it_says("dev: paused by")
+    assert clusters["prod"].recorder.launches() == 0
+    dev.start("resume", name).expect(0)
+    run.expect(0)
+    clusters.assert_clean({"dev": 1, "prod": 1})
+    assert dev.start("pause", name).expect(1).says("nothing to pause")
+
+
 def test_a_fleet_is_paused_taken_over_and_aborted_and_notices_a_moved_template(start_clusters):
     clusters = start_clusters("dev", "prod")
     clusters.populate(1)

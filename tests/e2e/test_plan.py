@@ -114,12 +114,15 @@ def test_missing_permissions_block_apply_and_the_listed_ones_are_enough(lab):
 
 def test_read_only_credentials_can_save_a_plan_for_others_to_apply(lab):
     lab.outdated_group("workers", 1)
-    access.allow(lab, ["get", "list", "watch"], ["*"])
+    kinds = "nodes pods poddisruptionbudgets deployments replicasets statefulsets daemonsets jobs"
+    kinds += " persistentvolumes namespaces events configmaps leases rollouts"
+    access.allow(lab, ["get", "list", "watch"], kinds.split())
     file, saved = lab.rollout(pool("workers", onFailure="rollback")), lab.folder / "plan.json"
 
     plan = lab.start("plan", "-f", file, "--out", saved, user=RESTRICTED_USER).expect(0)
 
     assert plan.says("read-only", "patch nodes")
+    assert not plan.says("rollback is unavailable")
     refused = lab.start("apply", "--plan", saved, user=RESTRICTED_USER).expect(1)
     assert refused.says("you may not patch nodes")
     assert lab.writes() == []

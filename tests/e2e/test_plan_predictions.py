@@ -113,7 +113,7 @@ def test_a_pdb_that_an_operator_unblocks_after_the_cordon_is_only_a_warning(lab)
     assert plan(lab).about("/db-primary") == {"impossible-budget": "blocker"}
     lab.kube.patch(pdb_path(lab, "db-primary"), {"metadata": {"ownerReferences": [database]}})
 
-    assert plan(lab).about("/db-primary") == {"operator-budget": "warning"}
+    assert plan(lab).about("/db-primary") == {"controller-budget": "warning"}
     run = lab.apply(lab.rollout(pool("workers")))
     run.until("the primary's node is cordoned", lambda: old.node in lab.cordoned())
     assert lab.evicted() == []

@@ -106,7 +106,9 @@ def test_a_saved_plan_is_applied_through_a_kill_and_only_once(lab):
     lab.start("apply", "--plan", saved).expect(0)
 
     lab.assert_rolled(launches=2)
-    assert lab.start("apply", "--plan", saved).expect(1).says("would no longer be rolled")
+    lab.clear_request_logs()
+    lab.start("apply", "--plan", saved).expect(0)
+    assert lab.writes() == []
     lab.start("plan", "-f", file, "--detailed-exitcode").expect(0)
 
 

@@ -15,8 +15,10 @@ use crate::{
     spec::{File, SpecError},
 };
 
-pub const RESUME_OR_ABORT_HINT: &str =
-    "`noderoll apply` continues from here, and `noderoll abort` undoes the temporary changes";
+/// `rollout` is the argument of `abort`: a name, or `-f FILE`.
+pub fn resume_or_abort_hint(rollout: &str) -> String {
+    format!("the same command continues from here, and `noderoll abort {rollout}` undoes the temporary changes")
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Code {
@@ -112,7 +114,7 @@ impl Exit {
     }
 
     pub fn stopped(why: impl ToString) -> Self {
-        Self::new(Code::Stopped, why).advise(RESUME_OR_ABORT_HINT)
+        Self::new(Code::Stopped, why).hint(resume_or_abort_hint("-f FILE"))
     }
 
     pub fn at_max_duration() -> Self {
@@ -212,18 +214,19 @@ impl From<io::Error> for Exit {
 impl From<RunError> for Exit {
     fn from(error: RunError) -> Self {
         match error {
-            RunError::Held { .. } => {
-                Self::new(Code::Held, error).advise("follow it with `noderoll status --watch`, or stop it first")
-            }
+            RunError::Held { .. } => Self::new(Code::Held, error)
+                .advise("follow it with `noderoll status -f FILE --watch`, or stop it first"),
             RunError::LeaseLost { .. } | RunError::HandedOver { .. } | RunError::FleetEnded(_) => {
-                Self::new(Code::Held, error).advise("`noderoll status` shows where the rollout stands")
+                Self::new(Code::Held, error).advise("`noderoll status -f FILE` shows where the rollout stands")
             }
             RunError::NoNamespace(_) => {
                 Self::new(Code::BadInput, error).advise("create it, or name another with --state-namespace")
             }
             RunError::PreviousTargetLost { .. } => Self::new(Code::Failed, error).advise(
-                "`noderoll abort` cancels a rollback that has begun; then apply the earlier template or target",
+                "`noderoll abort -f FILE` cancels a rollback that has begun; then apply the earlier template or target",
             ),
+            RunError::PreviousTargetsForbidden { .. } => Self::new(Code::Failed, error)
+                .advise("run this again once the rollback has finished, or with credentials that may get that Secret"),
             RunError::Interrupted => Self::stopped(error),
             RunError::ApiServerTimeout { .. } | RunError::RecordConflict => {
                 Self::new(Code::Failed, error).advise("run it again to continue")

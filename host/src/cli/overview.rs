@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::{
-    model::{ClusterName, Pause, Phase, PoolDigest, Record, Timestamp},
+    model::{ClusterName, ControlRequests, Pause, Phase, PoolDigest, Record, Timestamp},
     runner::{RolloutControl, RunError},
 };
 
@@ -19,6 +19,8 @@ pub struct Overview {
     pub state: State,
     pub runner: Option<Holder>,
     pub pause: Option<Pause>,
+    /// The fleet whose unfinished rollout has reached this cluster.
+    pub fleet: Option<String>,
     pub pools: Vec<PoolDigest>,
 }
 
@@ -54,11 +56,15 @@ impl Holder {
 impl Overview {
     pub async fn read(control: &RolloutControl) -> Result<Self, RunError> {
         let (record, requests) = tokio::join!(control.record(), control.requests());
-        Self::complete(control, &record?, requests?.pause).await
+        Self::complete(control, &record?, &requests?).await
     }
 
     /// Reads the rest, for a caller that has read the record and the control requests.
-    pub async fn complete(control: &RolloutControl, record: &Record, pause: Option<Pause>) -> Result<Self, RunError> {
+    pub async fn complete(
+        control: &RolloutControl,
+        record: &Record,
+        requests: &ControlRequests,
+    ) -> Result<Self, RunError> {
         let (history, runner) = tokio::join!(control.history(), Holder::of(control));
         let (runner, time) = (runner?, Timestamp::now());
         let state = match &runner {
@@ -85,7 +91,8 @@ impl Overview {
         }
         pools.iter_mut().filter(|_| state != State::Running).for_each(|pool| pool.deadline = None);
         let (rollout, cluster) = (control.rollout.clone(), control.cluster.name());
-        Ok(Self { time, rollout, cluster, state, runner, pause, pools })
+        let (pause, fleet) = (requests.pause.clone(), requests.unfinished_fleet().map(str::to_owned));
+        Ok(Self { time, rollout, cluster, state, runner, pause, fleet, pools })
     }
 
     /// The pool that says most about the rollout: one that is under way, or else one that has not ended well.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::{
-    exit::{Code, Exit, RESUME_OR_ABORT_HINT},
+    exit::{Code, Exit, resume_or_abort_hint},
     prompt,
     run_output::RunOutput,
     setup::Setup,
@@ -16,10 +16,6 @@ use crate::{
     planner::{Goal, Intent},
     runner::{FreeLease, RolloutControl, RunError},
 };
-
-/// For `replace`, as `apply` would roll the other outdated nodes too.
-const REPEAT_OR_ABORT_HINT: &str =
-    "the same `noderoll replace` continues from here, and `noderoll abort` undoes the temporary changes";
 
 #[derive(Clone, Copy)]
 pub struct RunOptions<'a> {
@@ -84,7 +80,7 @@ impl<'a> RunOptions<'a> {
             refused => return Outcome::NotBegun(refused.map(drop)),
         };
         let control = runner.control().clone();
-        let hint = if runner.intent().nodes.is_empty() { RESUME_OR_ABORT_HINT } else { REPEAT_OR_ABORT_HINT };
+        let hint = &resume_or_abort_hint(&control.rollout);
         let wind_down_at = self.max_duration.map(|limit| runner.now() + limit);
         match runner.roll(free_lease, wind_down_at, stop, self.output.sink().as_mut()).await {
             Ok((pools, history)) => {
@@ -182,7 +178,7 @@ impl<'a> RunOptions<'a> {
             (None, Some(_)) if self.max_duration.is_some() => Err(Exit::at_max_duration()),
             (None, Some(pool)) if matches!(self.goal, Goal::Roll | Goal::Undo) => {
                 Err(Exit::new(Code::Failed, format!("pool {} was left outdated", pool.name))
-                    .advise("an earlier pool has to be finished first; `noderoll plan` shows what is left"))
+                    .advise("an earlier pool has to be finished first; `noderoll plan -f FILE` shows what is left"))
             }
             (None, _) => Ok(()),
         }

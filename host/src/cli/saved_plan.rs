@@ -166,6 +166,8 @@ impl Work {
         let has_work = !now.instances.is_empty() || !now.changes.is_empty();
         let moved = now.templates.iter().find(|(group, it)| self.templates.get(*group).is_some_and(|old| old != *it));
         let may_have_moved_it = is_under_way && !self.changes.is_empty();
+        // A job that is retried after the rollout's end has nothing to do, and must not fail.
+        let is_carried_out = !has_work && self.revisions.is_subset(&now.revisions);
         Some(if now.rolls_back != self.rolls_back {
             "a rollback has begun or ended".to_owned()
         } else if has_work && !now.revisions.is_subset(&self.revisions) {
@@ -174,7 +176,7 @@ impl Work {
             format!("{} would be rolled too", some(&more))
         } else if let Some((group, template)) = moved.filter(|_| has_work && !may_have_moved_it) {
             format!("group {group} now launches {template}")
-        } else if is_under_way {
+        } else if is_under_way || is_carried_out {
             return None;
         } else if !fewer.is_empty() {
             format!("{} would no longer be rolled", some(&fewer))

@@ -52,7 +52,9 @@ pub async fn pause(PauseArgs { which, format, state }: PauseArgs) -> Result<(), 
         Subject::Rollout(rollout) => state.locate(rollout).await?,
         Subject::Fleet(fleet) => return fleet::pause(*fleet, &state, format.output).await,
     };
-    if !is_operated && !control.is_in_progress().await? {
+    let (is_in_progress, requests) = (is_operated || control.is_in_progress().await?, control.requests().await?);
+    let fleet = requests.unfinished_fleet();
+    if !is_in_progress && fleet.is_none() {
         let message = format!("rollout {} is not under way, so there is nothing to pause", control.rollout);
         return Err(Exit::new(Code::Failed, message));
     }
@@ -61,7 +63,11 @@ pub async fn pause(PauseArgs { which, format, state }: PauseArgs) -> Result<(), 
     match format.output {
         Format::Json => terminal::print_json(&json!({"rollout": control.rollout, "pause": pause})),
         Format::Text if pause == asked => {
-            terminal::print("Paused: no more nodes start. Those in flight go on, as `noderoll status --watch` shows.")
+            let watch = format!("`noderoll status {} --watch`", control.rollout);
+            let nodes =
+                is_in_progress.then(|| format!("no more nodes start. Those in flight go on, as {watch} shows."));
+            let waves = fleet.map(|fleet| format!("the fleet {fleet} starts no later wave."));
+            nodes.iter().chain(&waves).for_each(|what| terminal::print(&sanitize(&format!("Paused: {what}"))));
         }
         Format::Text => terminal::print(&sanitize(&format!("{} paused it already, at {:.0}.", pause.by, pause.since))),
     }
@@ -84,8 +90,11 @@ pub async fn approve(args: ApproveArgs) -> Result<(), Exit> {
         terminal::print_json(&json!({"rollout": rollout, "approved": approvals_as_json(&approved)}));
         return Ok(());
     }
-    let pause =
-        control.requests().await?.pause.map(|it| format!("{} has paused it: `noderoll resume` lifts that.", it.by));
+    let pause = control
+        .requests()
+        .await?
+        .pause
+        .map(|it| format!("{} has paused it: `noderoll resume {rollout}` resumes it.", it.by));
     print_lines(&located, approvals_as_text(&approved).chain(pause).collect()).await
 }
 
@@ -100,7 +109,7 @@ pub async fn resume(ResumeArgs { retry, rest: args }: ResumeArgs) -> Result<(), 
     let Located { control, is_operated, .. } = &located;
     if retry && !is_operated {
         let exit = Exit::new(Code::BadInput, format!("no operator runs the rollout {}", control.rollout));
-        return Err(exit.advise("run `noderoll apply --retry`"));
+        return Err(exit.advise("run `noderoll apply -f FILE --retry`"));
     }
     if *is_operated {
         control.request_reconcile(Timestamp::now(), retry).await?;
@@ -111,10 +120,10 @@ pub async fn resume(ResumeArgs { retry, rest: args }: ResumeArgs) -> Result<(), 
         terminal::print_json(&json!({"rollout": control.rollout, "lifted": pause, "approved": approved}));
         return Ok(());
     }
-    let lifted = pause.iter().map(|pause| format!("Lifted the pause of {}.", pause.by));
+    let lifted = pause.iter().map(|pause| format!("Resumed the rollout, which {} had paused.", pause.by));
     let mut lines: Vec<_> = lifted.chain(approvals_as_text(&approved)).collect();
     if pause.is_some() && control.record().await?.steps.values().any(|it| it.awaiting_approval_since.is_some()) {
-        lines.push("A step still waits for `noderoll approve`.".to_owned());
+        lines.push(format!("A step still waits for `noderoll approve {}`.", control.rollout));
     }
     let why = suspension.map(|it| format!(" It was suspended, as {}.", it.message)).unwrap_or_default();
     lines.extend(is_operated.then(|| format!("The operator will reconcile the rollout again.{why}")));
@@ -135,8 +144,8 @@ impl ApproveArgs {
 /// Prints the lines, and then says so if nobody is there to act on them.
 async fn print_lines(Located { control, is_operated, .. }: &Located, mut lines: Vec<String>) -> Result<(), Exit> {
     let runner = control.cluster.read_lease(&control.rollout).await?.and_then(|lease| lease.value.holder);
-    let is_idle = runner.is_none() && !is_operated;
-    lines.extend(is_idle.then(|| "The rollout is not being run: `noderoll apply` runs it.".to_owned()));
+    let is_idle = runner.is_none() && !is_operated && control.requests().await?.unfinished_fleet().is_none();
+    lines.extend(is_idle.then(|| "The rollout is not being run: `noderoll apply -f FILE` runs it.".to_owned()));
     lines.iter().for_each(|line| terminal::print(&sanitize(line)));
     Ok(())
 }

@@ -67,6 +67,7 @@ async fn stop(action: StopAction, args: &Args) -> Result<(), Exit> {
     }
     let Located { control, is_operated, .. } = args.rollout.state.locate(name).await?;
     let overview = Overview::read(&control).await?;
+    let is_idle_abort = action == StopAction::Abort && overview.state == State::Ended;
     if overview.state == State::Running || is_operated {
         if !args.yes {
             terminal::eprint(&view::overview(&overview));
@@ -78,7 +79,13 @@ async fn stop(action: StopAction, args: &Args) -> Result<(), Exit> {
             return show(&Overview::read(&control).await?, args.format.output);
         }
         terminal::eprint("Its runner has not answered.");
-    } else if action == StopAction::Abort && overview.state == State::Ended && overview.pause.is_none() {
+    } else if let Some(fleet) = overview.fleet.as_ref().filter(|_| is_idle_abort) {
+        let message = format!("this cluster has nothing to undo, and the fleet {fleet} has not been stopped");
+        return Err(Exit::new(Code::Failed, message).hint(format!(
+            "`noderoll pause {}` keeps later waves from starting, and `noderoll abort -f FLEET_FILE` ends the fleet's rollout",
+            control.rollout
+        )));
+    } else if is_idle_abort && overview.pause.is_none() {
         terminal::eprint("Nothing is unfinished, so there is nothing to undo.");
         return show(&overview, args.format.output);
     }
@@ -101,7 +108,7 @@ async fn ask(control: &RolloutControl, request: StopRequest, patience: Duration)
             }
             None => {
                 return Err(Exit::new(Code::Held, "another run or request has taken the place of this one")
-                    .advise("see `noderoll status`, and ask again if you still need to"));
+                    .hint(format!("see `noderoll status {}`, and ask again if you still need to", control.rollout)));
             }
             Some(StopState::Taken) if !is_taken => {
                 terminal::eprint(&format!("Its runner has begun the {}, and continues if you exit.", request.action));

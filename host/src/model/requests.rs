@@ -57,6 +57,11 @@ pub enum StopState {
 }
 
 impl ControlRequests {
+    /// The name of the fleet that this cluster is part of, while that fleet's rollout has not ended.
+    pub fn unfinished_fleet(&self) -> Option<&str> {
+        self.fleet.as_ref().filter(|it| it.rollout.end.is_none()).map(|it| it.rollout.fleet.as_str())
+    }
+
     pub fn open_stop(&self) -> Option<&StopRequest> {
         self.stop.as_ref().filter(|request| request.state == StopState::Open)
     }

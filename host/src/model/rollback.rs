@@ -99,6 +99,8 @@ pub struct PreviousTargetQuery {
     pub samples: Vec<(GroupId, Option<InstanceId>)>,
     /// Whether to save the targets that are found.
     pub should_save: bool,
+    /// Whether to go on without the saved targets if the Secret may not be read, as `plan` does.
+    pub is_secret_optional: bool,
 }
 
 impl RollbackState {

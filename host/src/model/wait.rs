@@ -34,11 +34,11 @@ pub enum Wait {
     Spare { group: GroupId },
     #[display("the soak of step {step_number}, until {until:.0}")]
     Soak { step_number: usize, until: Timestamp },
-    #[display("the approval of step {step_number}, which `noderoll approve` gives")]
+    #[display("the approval of step {step_number}, which `noderoll approve NAME` gives")]
     Approval { step_number: usize },
     #[display("the nodes of step {step_number} to be healthy: {}", some(nodes))]
     Step { step_number: usize, nodes: Vec<String> },
-    #[display("`noderoll resume`, as {by} has paused the rollout")]
+    #[display("`noderoll resume NAME`, as {by} has paused the rollout")]
     Resume { by: String },
     #[display("zone {zone} to be back at full capacity")]
     Zone { zone: String },

@@ -29,6 +29,8 @@ pub enum RunError {
     Record { place: String, error: String },
     #[error("pool {pool} cannot be rolled back, as the Secret {place} no longer holds its rollback target")]
     PreviousTargetLost { pool: String, place: String },
+    #[error("a rollback is under way, and its target is in the Secret {place}, which you may not read")]
+    PreviousTargetsForbidden { place: String },
     #[error(transparent)]
     Cluster(#[from] ClusterError),
     #[error(transparent)]

@@ -26,7 +26,12 @@ async fn try_find_and_save(
     provider: &dyn Provider,
     query: &PreviousTargetQuery,
 ) -> Result<(), SearchError> {
-    let mut stored = store.read_targets(&query.rollout).await?;
+    let mut stored = match store.read_targets(&query.rollout).await {
+        Err(error) if error.kind == ApiErrorKind::Forbidden && query.is_secret_optional => {
+            return find(provider, query, &Saved::default()).await.map(drop).map_err(SearchError::unless_saved);
+        }
+        stored => stored?,
+    };
     let saved = stored.as_ref().and_then(|it| it.value.pools.get(&query.pool)).cloned().unwrap_or_default();
     let found = find(provider, query, &saved).await;
     if query.should_save && found.as_ref().err().is_none_or(SearchError::is_final) {

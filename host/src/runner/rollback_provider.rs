@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::{Clients, RunError, retry::retry_transient};
 use crate::{
     model::{
-        CloudWrite, Finding, GroupId, InstanceId, Inventory, Operation, PinnedTarget, Progress, Record, SavedTargets,
+        ApiErrorKind, CloudWrite, Finding, GroupId, InstanceId, Inventory, Operation, PinnedTarget, Progress, Record,
+        SavedTargets,
     },
     planner::{Direction, RollbackTargets},
     ports::{PluginResult, Provider},
@@ -25,11 +26,15 @@ struct RollbackProvider {
 /// Returns the clients with which to go in this direction. `forward` has the providers for the file's targets.
 pub async fn clients_for(direction: &mut Direction, forward: &Clients, record: &Record) -> Result<Clients, RunError> {
     let (mut clients, rollout) = (forward.clone(), direction.rollout.metadata.name.clone());
-    let mut saved = SavedTargets::default();
+    let (mut saved, place) = (SavedTargets::default(), format!("{}/noderoll-{rollout}", forward.cluster.namespace()));
     if !direction.intent.rolling_back.is_empty() {
-        saved = retry_transient(|| forward.cluster.read_targets(&rollout)).await?.map_or(saved, |it| it.value);
+        saved = match retry_transient(|| forward.cluster.read_targets(&rollout)).await {
+            Err(error) if error.kind == ApiErrorKind::Forbidden => {
+                return Err(RunError::PreviousTargetsForbidden { place });
+            }
+            stored => stored?.map_or(saved, |it| it.value),
+        };
     }
-    let place = format!("{}/noderoll-{rollout}", forward.cluster.namespace());
     let targets =
         direction.load_targets(record, &saved).map_err(|pool| RunError::PreviousTargetLost { pool, place })?;
     for (plugins, targets) in clients.pools.iter_mut().zip(targets) {

@@ -37,7 +37,7 @@ fn a_pause_holds_the_next_runner_too_until_its_deadline_and_an_abort_lifts_it() 
         harness.pause().await;
         harness.concern("paused").await;
 
-        harness.fails_with("waited 10m for `noderoll resume`, as someone has paused").await;
+        harness.fails_with("waited 10m for `noderoll resume NAME`, as someone has paused").await;
         assert_eq!(harness.drained(), [""; 0]);
 
         assert_eq!(harness.run(Goal::Undo, RunnerFault::None).await, Outcome::Done);

@@ -64,7 +64,7 @@ pub fn refuse_flags(flags: &[(&str, bool)]) -> Result<(), Exit> {
         "--grants" => "add --context, to see them for one cluster",
         _ => "leave it out, or use the rollout file of one cluster",
     };
-    Err(Exit::new(Code::BadInput, format!("{flag} cannot be used with a fleet file here")).advise(hint))
+    Err(Exit::new(Code::BadInput, format!("{flag} cannot be used with a fleet file")).advise(hint))
 }
 
 impl Clusters {
@@ -169,7 +169,7 @@ impl Cluster {
         let control = self.control().await?;
         let (record, requests) = (control.record().await?, control.requests().await?);
         let state = ClusterState::new(fleet, &record, &requests);
-        let overview = Overview::complete(control, &record, requests.pause).await?;
+        let overview = Overview::complete(control, &record, &requests).await?;
         Ok((requests.fleet.map(|it| it.rollout).filter(|it| it.fleet == fleet), state, overview))
     }
 }

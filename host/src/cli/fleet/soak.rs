@@ -20,7 +20,7 @@ use crate::{
         setup::Setup,
         view::fleet::{FleetEvent, FleetOutput},
     },
-    model::{Stage, Step, Timestamp},
+    model::{Phase, Stage, Step, Timestamp},
     planner::{self, Intent, WaveSoak},
     plugin::{Credentials, Pins},
 };
@@ -137,7 +137,14 @@ impl Soak<'_> {
             };
             if began.elapsed() >= lag {
                 let exit = Exit::new(Code::Failed, format!("pool {} is no longer up to date", pool.status.name));
-                return Ok(Some(exit.advise("`noderoll apply` rolls it again, before any later wave")));
+                let was_rolled_back =
+                    pool.last_result.as_ref().is_some_and(|it| it.ending.phase() == Phase::RolledBack);
+                return Ok(Some(exit.advise(match was_rolled_back {
+                    true => {
+                        "it was rolled back: change the target and apply again, or pass --retry to try the same one"
+                    }
+                    false => "the same command rolls it again, before any later wave",
+                })));
             }
             setup.runner.meanwhile(sleep(POLL_INTERVAL)).await;
         }

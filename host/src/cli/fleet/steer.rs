@@ -52,7 +52,7 @@ pub async fn resume(fleet: Fleet, flags: &StateFlags, format: Format) -> Result<
     let names = steering.each(is_paused, lift).await.into_iter().map(|(name, _)| name).collect_vec();
     let mut lines = vec![match names.as_slice() {
         [] => "Nothing is paused.".to_owned(),
-        _ => format!("Lifted the pause of {}.", some(&names)),
+        _ => format!("Resumed {}.", some(&names)),
     }];
     let waiting = steering.waiting_wave().map(|wave| &steering.clusters.fleet.waves[wave].name);
     lines.extend(waiting.map(|wave| format!("Wave {wave} waits for `noderoll approve`.")));

@@ -1,6 +1,6 @@
 //! Rolling the clusters of one wave, once it is approved.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use futures::{StreamExt, future::ready, stream};
 use humantime::format_duration;
@@ -8,7 +8,7 @@ use itertools::Itertools;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    clusters::Cluster,
+    clusters::{Cluster, REQUESTS_AT_ONCE},
     loader::{Loader, Purpose},
     plan::Planned,
     rollout::{ActiveRollout, POLL_INTERVAL},
@@ -22,13 +22,13 @@ use crate::{
         setup::Setup,
         view::fleet::{FleetEvent, FleetOutput},
     },
-    model::{ClusterTarget, ControlRequests, Plan, Stage},
+    model::{ClusterTarget, ControlRequests, Pause, Plan, Stage},
     planner::{self, Goal, Intent, fleet::revisions},
     plugin::{Credentials, Pins},
     spec::{Wave, printable},
 };
 
-const TARGET_CHANGED_HINT: &str = "`noderoll apply` begins again at the first wave, with the new target";
+const TARGET_CHANGED_HINT: &str = "the same command begins again at the first wave, with the new target";
 const MAX_CAUSE_LENGTH: usize = 1000;
 
 pub struct WaveRun<'a> {
@@ -108,6 +108,29 @@ impl<'a> WaveRun<'a> {
         Ok(true)
     }
 
+    /// Waits until no cluster of an earlier wave is paused. Returns whether it had to wait.
+    ///
+    /// Someone who is on call for one cluster can thus stop the fleet, without its file or the other clusters.
+    pub async fn await_earlier_waves(&self) -> Result<bool, Exit> {
+        let mut has_waited = false;
+        while let Some((position, cluster, pause)) = self.find_earlier_pause().await {
+            let wave = &self.active.clusters.fleet.waves[position].name;
+            self.output.about_cluster(wave, &cluster.name, &FleetEvent::ClusterPaused { by: pause.by });
+            self.poll(cluster, "`noderoll resume`", |requests| requests.pause.is_none().then_some(())).await?;
+            has_waited = true;
+        }
+        Ok(has_waited)
+    }
+
+    /// A cluster that cannot be reached does not count as paused. The previous wave's check fails for it.
+    async fn find_earlier_pause(&self) -> Option<(usize, &'a Cluster, Pause)> {
+        let earlier = (0..self.position).flat_map(|wave| self.active.clusters.of_wave(wave).map(move |it| (wave, it)));
+        let read = async |(wave, cluster): (usize, &'a Cluster)| {
+            Some((wave, cluster, cluster.control().await.ok()?.requests().await.ok()?.pause?))
+        };
+        pin!(stream::iter(earlier).map(read).buffered(REQUESTS_AT_ONCE).filter_map(ready)).next().await
+    }
+
     /// Reads the cluster's control requests until `find` has an answer, for up to its `pauseTimeout`.
     async fn poll<T>(
         &self,
@@ -126,7 +149,7 @@ impl<'a> WaveRun<'a> {
         };
         let timed_out = |_| {
             Exit::new(Code::Failed, format!("wave {} has waited {} for {what}", self.wave.name, format_duration(limit)))
-                .advise("`noderoll apply` continues from here; `pauseTimeout` in the rollout file sets the limit")
+                .advise("the same command continues from here; `pauseTimeout` in the rollout file sets the limit")
         };
         self.active.unless_stopped(async { timeout(limit, found).await.map_err(timed_out) }).await
     }
@@ -158,7 +181,7 @@ impl<'a> WaveRun<'a> {
                 Code::Failed,
                 format!("cluster {} was not started, after a problem in another cluster", left.name),
             )
-            .advise("`noderoll apply` continues from here")),
+            .advise("the same command continues from here")),
             None => Ok(()),
         }
     }

@@ -64,8 +64,19 @@ pub fn details(title: &str, body: &str) -> String {
     format!("<details><summary>{title}</summary>\n\n{fence}\n{body}\n{fence}\n\n</details>")
 }
 
-/// A zero-width space keeps a forge from making a mention, a reference or a link of what follows.
+/// Escapes the value, except for its code spans. Only a span with no markup in it is kept, so it is text wherever it is.
 pub fn text(value: &str) -> String {
+    let parts = value.split('`').collect_vec();
+    let is_plain =
+        |code: &&str| !code.is_empty() && code.chars().all(|c| c.is_ascii_alphanumeric() || " -.:,={}%".contains(c));
+    if parts.len().is_multiple_of(2) || !parts.iter().skip(1).step_by(2).all(is_plain) {
+        return escaped(value);
+    }
+    parts.iter().enumerate().map(|(at, part)| if at.is_multiple_of(2) { escaped(part) } else { format!("`{part}`") }).join("")
+}
+
+/// A zero-width space keeps a forge from making a mention, a reference or a link of what follows.
+fn escaped(value: &str) -> String {
     let escape = |c: char| match c {
         '@' | '#' => format!("\\{c}&#8203;"),
         '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '&' | '|' | '~' | '!' | '$' => format!("\\{c}"),
@@ -81,6 +92,8 @@ mod tests {
     #[test]
     fn values_stay_text() {
         assert_eq!(text("@team [a](https://b) <img>"), r"\@&#8203;team \[a\](https:&#8203;//b) \<img\>");
+        assert_eq!(text("run `apply --retry` *now*"), r"run `apply --retry` \*now\*");
+        assert_eq!([text("`<img>`"), text("a ` b")], [r"\`\<img\>\`", r"a \` b"]);
         assert!(details("Nodes", "````\n# title").contains("\n```````\n````\n"));
     }
 }

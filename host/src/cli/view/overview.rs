@@ -26,16 +26,21 @@ pub fn list(rollouts: &[Overview]) -> String {
             pool.and_then(|pool| pool.waiting_since).map(|at| humanize(it.time.duration_since(at).as_secs_f64()));
         let why =
             pool.and_then(|pool| pool.errors.first().or(pool.waits.first())).map(|it| printable(it, LONGEST_WAIT));
+        let why = why.or_else(|| Some(format!("the fleet {} has not finished", it.fleet.as_ref()?)));
         [Some(it.rollout.clone()), Some(state), runner, outdated.map(|it| it.to_string()), since, why].map(or_dash)
     });
     table(["ROLLOUT", "STATE", "RUNNER", "OUTDATED", "WAITING", "WHY"], rows)
 }
 
 pub fn overview(overview: &Overview) -> String {
-    let Overview { time, rollout, cluster, state, runner, pause, pools } = overview;
+    let Overview { time, rollout, cluster, state, runner, pause, fleet, pools } = overview;
     let heading =
         format!("Rollout {} on the cluster {}", style(sanitize(rollout)).bold(), sanitize(&cluster.to_string()));
     let runner = runner_line(*time, runner.as_ref(), *state == State::Unfinished, pause.as_ref());
+    let fleet = fleet.as_ref().map(|fleet| {
+        let pause = if pause.is_some() { "The pause".to_owned() } else { format!("`noderoll pause {rollout}`") };
+        sanitize(&format!("The fleet {fleet} has not finished. {pause} keeps its later waves from starting."))
+    });
     let rows = pools.iter().map(|it| {
         let counts = [it.size, it.outdated, Some(it.rolled), Some(it.in_flight as u32)];
         let [size, outdated, rolled, in_flight] = counts.map(|count| or_dash(count.map(|it| it.to_string())));
@@ -49,7 +54,11 @@ pub fn overview(overview: &Overview) -> String {
         let lines = Some(lines.join("\n")).filter(|lines| !lines.is_empty())?;
         Some(format!("Pool {}\n{lines}", sanitize(&pool.name)))
     };
-    [format!("{heading}\n{runner}")].into_iter().chain(table).chain(pools.iter().filter_map(details)).join("\n\n")
+    [[heading, runner].into_iter().chain(fleet).join("\n")]
+        .into_iter()
+        .chain(table)
+        .chain(pools.iter().filter_map(details))
+        .join("\n\n")
 }
 
 pub fn or_dash(cell: Option<String>) -> String {

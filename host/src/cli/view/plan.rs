@@ -96,7 +96,7 @@ pub fn outline(pool: &PoolPlan) -> Vec<(&'static str, Vec<String>)> {
     };
     let sections = [
         ("What changes", changes.collect()),
-        ("Steps", if has_nodes { steps(pool) } else { Vec::new() }),
+        ("Order", if has_nodes { steps(pool) } else { Vec::new() }),
         ("If a new node fails", has_nodes.then(|| on_failure.to_owned()).into_iter().collect_vec()),
     ];
     sections.into_iter().filter(|(_, lines)| !lines.is_empty()).collect()

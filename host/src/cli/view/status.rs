@@ -72,7 +72,7 @@ fn pools<'a>(all: impl Iterator<Item = &'a PoolStatus>) -> String {
         let version = pool.version.as_ref().map_or("-".to_owned(), ToString::to_string);
         [pool.name.clone(), phase(pool), size, surge.to_string(), available, current, outdated, version]
     });
-    table(["POOL", "PHASE", "SIZE", "SURGE", "AVAILABLE", "CURRENT", "OUTDATED", "VERSION"], rows)
+    table(["POOL", "PHASE", "SIZE", "SURGE", "AVAILABLE", "UP-TO-DATE", "OUTDATED", "VERSION"], rows)
 }
 
 fn titled(pool: &PoolPlan, parts: impl IntoIterator<Item = String>) -> String {
@@ -84,7 +84,7 @@ fn groups(pool: &PoolStatus) -> String {
         let [size, current, outdated] = [group.size, group.current, group.outdated].map(|it| it.to_string());
         [group.id.to_string(), size, group.bounds.to_string(), current, outdated, group.template.clone()]
     });
-    table(["GROUP", "SIZE", "BOUNDS", "CURRENT", "OUTDATED", "TEMPLATE"], rows)
+    table(["GROUP", "SIZE", "LIMITS", "UP-TO-DATE", "OUTDATED", "TEMPLATE"], rows)
 }
 
 fn changes(pool: &PoolStatus) -> impl Iterator<Item = String> {
@@ -101,13 +101,10 @@ fn details(now: Timestamp, pool: &PoolPlan) -> Option<String> {
     lines.extend(pool.status.waiting.iter().map(|wait| format!("  waiting for {wait}")));
     lines.extend(outlook(now, &pool.status).map(|left| format!("  {left}")));
     for group in pool.status.groups.iter().filter(|group| group.surge != 0 || group.held) {
+        let size = i64::from(group.size) + i64::from(group.surge);
+        let surge = if group.surge == 0 { String::new() } else { format!(", and will return to {}", group.size) };
         let held = if group.held { "; noderoll will restore its size limits and automation" } else { "" };
-        lines.push(format!(
-            "  group {} has size {}, and will return to {}{held}",
-            group.id,
-            i64::from(group.size) + i64::from(group.surge),
-            group.size
-        ));
+        lines.push(format!("  group {} has size {size}{surge}{held}", group.id));
     }
     let ended = pool.last_result.as_ref().filter(|_| matches!(pool.status.phase, Phase::Pending | Phase::UpToDate));
     lines.extend(

@@ -331,6 +331,7 @@ fn blocker_label(kind: &str, name: Option<&String>) -> String {
     match (kind, name) {
         ("last-replica", Some(name)) => format!("the last replica of {name}"),
         ("budget", Some(name)) => format!("PodDisruptionBudget {name}"),
+        ("workload", Some(name)) => name.clone(),
         (_, Some(name)) => format!("{kind} {name}"),
         ("resume", None) => "pauses".to_owned(),
         (_, None) => format!("{kind}s"),

@@ -35,7 +35,8 @@ pub fn update_canary(pool: &mut PoolMut, effects: &mut Effects) {
     // A pool cannot have more canaries than it has nodes to roll.
     let wanted = steps::canaries(view, view.size().into()).min((view.count_outdated() + done).into());
     pool.record.canary_passed = steps::canaries_passed(view, &Counts::of(view)) >= wanted;
-    if pool.record.canary_passed && wanted > 0 {
+    // In a rollback the old nodes count as canaries, and the event would read as if the failed canary were healthy.
+    if pool.record.canary_passed && wanted > 0 && !pool.is_rolling_back {
         effects.emit(None, EventKind::CanaryPassed);
     }
 }

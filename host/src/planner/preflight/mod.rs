@@ -107,5 +107,5 @@ fn pause_concern(input: PlanInput) -> Option<Concern> {
     // `rollback` lifts a pause.
     let pause = input.observed.requests.pause.as_ref().filter(|_| input.intent.goal != Goal::RollBack)?;
     let message = format!("{} paused the rollout at {:.0}, so no node will start", pause.by, pause.since);
-    Some(Concern::warning("paused", message).remedy("run `noderoll resume`"))
+    Some(Concern::warning("paused", message).remedy(format!("run `noderoll resume {}`", input.rollout.metadata.name)))
 }

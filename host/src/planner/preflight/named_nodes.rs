@@ -10,7 +10,7 @@ use crate::{
     spec::did_you_mean,
 };
 
-const FINISH_IT: &str = "finish it or abort it first; `noderoll status` shows it";
+const FINISH_IT: &str = "finish it or abort it first; `noderoll list` shows it";
 
 pub fn check(input: PlanInput, stored: &Record, pools: &[ObservedPool]) -> Result<(), InputError> {
     if input.intent.nodes.is_empty() {

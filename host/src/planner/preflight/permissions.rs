@@ -27,7 +27,8 @@ pub fn check(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answ
             Concern::warning("permissions", "your Kubernetes credentials are read-only, so they cannot apply this plan")
                 .remedy(format!("run `apply` with credentials that may also {lacking}"))
         } else {
-            Concern::blocker("permissions", format!("you may not {lacking}")).remedy("ask for a role that allows it")
+            Concern::blocker("permissions", format!("you may not {lacking}"))
+                .remedy("grant these permissions to your user or service account")
         });
     }
     Poll::Ready(Ok(()))

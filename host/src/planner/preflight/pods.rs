@@ -215,7 +215,7 @@ fn check_budgets(view: PoolView, pod: &Pod, concerns: &mut PodConcerns) {
                 budget.id,
                 printable(operator, 300)
             );
-            Concern::warning("operator-budget", message)
+            Concern::warning("controller-budget", message)
                 .remedy("make sure that its controller does so when the node is cordoned")
         }
         [budget] if is_impossible(budget) => {

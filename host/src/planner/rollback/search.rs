@@ -66,6 +66,12 @@ impl SearchError {
         }
     }
 
+    /// Says that the search was made without the saved targets.
+    pub fn unless_saved(self) -> Self {
+        let Self::Unavailable(why) = self else { return self };
+        Self::Unavailable(format!("{why}, unless the rollout's Secret has the target; you may not read that Secret"))
+    }
+
     /// Whether trying again would give the same answer.
     pub fn is_final(&self) -> bool {
         matches!(self, Self::Unavailable(_))

@@ -60,7 +60,8 @@ pub fn query(view: PoolView, should_save: bool) -> Option<PreviousTargetQuery> {
     let is_stale =
         usable.is_some_and(|it| it.phase != RollbackPhase::Forward || !revisions(view).is_subset(&it.revisions));
     let (rollout, pool) = (view.input.rollout.metadata.name.clone(), view.name.clone());
-    (is_stale || !samples.is_empty()).then_some(PreviousTargetQuery { rollout, pool, samples, should_save })
+    let (is_needed, is_secret_optional) = (is_stale || !samples.is_empty(), view.input.intent.is_only_planned);
+    is_needed.then_some(PreviousTargetQuery { rollout, pool, samples, should_save, is_secret_optional })
 }
 
 /// An old member of the kind that the group has most of among its Ready nodes.
@@ -78,7 +79,8 @@ pub fn rejected_target(view: PoolView) -> Option<Failure> {
     let state = view.rollback_state().filter(|it| !it.rejected.is_empty() && !view.input.intent.is_rolling_back())?;
     let revision = revisions(view).into_iter().find(|revision| state.rejected.contains(revision))?;
     let what = if view.target_revision().is_some() { "its target".to_owned() } else { format!("template {revision}") };
-    let remedy = "give it another, or try this one again with `apply --retry`, or `resume --retry` for the operator";
+    let remedy =
+        "change the target, or pass --retry to `apply` to try it again; with the operator, use `resume --retry`";
     Some(Failure::new(Step::Begin, format!("{what} has been rolled back before")).remedy(remedy))
 }
 

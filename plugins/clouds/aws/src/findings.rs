@@ -58,7 +58,10 @@ pub fn being_deleted(group: &Asg) -> Finding {
 
 fn automation(group: &Asg) -> Option<Finding> {
     let names = Automation::of(group).names().join(", ");
-    let message = format!("{} will be protected from scale-in during the rollout, with these off: {names}", group.name);
+    let message = format!(
+        "during the rollout, noderoll protects the instances of {} from scale-in, and suspends {names}",
+        group.name
+    );
     (!names.is_empty()).then(|| Finding::needs_hold(message))
 }
 

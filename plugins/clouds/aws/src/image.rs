@@ -56,8 +56,10 @@ pub fn compare<'a>(
     if version.data.image_id() == image {
         return Ok(());
     }
-    let message =
-        format!("launch a new version of {}: version {} with the image {image}", version.name, version.number);
+    let message = format!(
+        "use a copy of version {} of the launch template {}, with the image {image}",
+        version.number, version.name
+    );
     described.findings.push(Finding::needs_update(message));
     described.findings.extend(managers::forbids_update(group, pool));
     let images = api.images_of(&Vec::from_iter(described.instances.iter().map(|instance| instance.id.as_str())))?;

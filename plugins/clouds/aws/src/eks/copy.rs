@@ -104,10 +104,14 @@ fn left_behind(like: &NodeGroup, template: &Fields) -> Vec<Finding> {
 /// EKS creates a node group only at the cluster's version.
 fn version_findings(like: &NodeGroup, version: &str, pool: &Pool) -> Vec<Finding> {
     let own = like.text("version");
-    let message =
-        format!("once {} is deleted, noderoll cannot roll back to {own}, since EKS will not create that", like.name());
+    let message = format!(
+        "once {} is deleted, noderoll cannot roll back to {own}, as EKS creates no node group that old",
+        like.name()
+    );
     let no_way_back = (own != version && !pool.settings.rollback).then(|| {
-        Finding::warning("irreversible", message).remedy("end the pool's steps with `{nodes: 100%, approval: true}`")
+        Finding::warning("irreversible", message).remedy(
+            "if the pool's last step is `{nodes: 100%, approval: true}`, you can roll back until you approve it",
+        )
     });
     [Finding::needs_server_version(version)].into_iter().chain(no_way_back).collect()
 }
