@@ -19,6 +19,6 @@ pub mod runner;
 pub mod sim;
 pub mod spec;
 
-/// The planner allocates much and briefly. On a large cluster, this is faster and leaner than the system's allocator.
+/// The planner allocates much and briefly. With the system's allocator, that was an eighth of a large rollout's time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

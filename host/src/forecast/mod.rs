@@ -26,7 +26,7 @@ use crate::{
     spec::{Amount, Role, Rollout, Strategy},
 };
 
-/// The simulation takes a minute of processor time for every 150 nodes or so.
+/// The simulation takes a minute of processor time for every 250 nodes or so.
 const MAX_NODES: usize = 1000;
 /// A change that saves less of the time than this is not worth naming.
 const LEAST_GAIN: f64 = 0.05;

@@ -72,7 +72,11 @@ pub fn text(value: &str) -> String {
     if parts.len().is_multiple_of(2) || !parts.iter().skip(1).step_by(2).all(is_plain) {
         return escaped(value);
     }
-    parts.iter().enumerate().map(|(at, part)| if at.is_multiple_of(2) { escaped(part) } else { format!("`{part}`") }).join("")
+    parts
+        .iter()
+        .enumerate()
+        .map(|(at, part)| if at.is_multiple_of(2) { escaped(part) } else { format!("`{part}`") })
+        .join("")
 }
 
 /// A zero-width space keeps a forge from making a mention, a reference or a link of what follows.
