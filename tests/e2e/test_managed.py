@@ -231,8 +231,7 @@ def test_a_swap_over_three_zones_that_stops_halfway_keeps_its_minimum(lab, servi
     run = stall_at_second_boot(lab, service, file)
     run.until_it_says(": removed")
     service.kill(run)
-    service.noderoll("abort", file).expect(0)
-    assert len(service.pools()) == 2
+    assert service.noderoll("abort", file).expect(0).says("1 to 9")
     lab.kubelets.boots.open()
 
     service.noderoll("apply", file).expect(0)
