@@ -1,17 +1,16 @@
 //! The cluster as its watches show it, indexed for the planner's questions.
 
 use std::{
-    borrow::Borrow,
     cell::LazyCell,
-    collections::{BTreeMap, BTreeSet, btree_set},
-    hash::{BuildHasher, Hash},
+    collections::{BTreeMap, BTreeSet},
+    hash::BuildHasher,
     sync::Arc,
 };
 
 use foldhash::{HashMap, HashSet, fast::FixedState};
 use itertools::Itertools;
 
-use super::{ChangeLog, Moment, pods::Pods};
+use super::{ChangeLog, Moment, index::Index, pods::Pods};
 use crate::{
     model::{
         Budget, Change, ClusterError, HOSTNAME_LABEL, Kind, Node, NodeRef, Object, Pod, Shape, Timestamp, Uid, Volume,
@@ -42,13 +41,13 @@ pub struct ClusterView {
     workloads: HashMap<Key, Workload>,
     volumes: HashMap<Key, Volume>,
 
-    nodes_by_ref: Index<NodeRef>,
-    nodes_by_name: Index<String>,
-    workloads_by_owner: Index<Uid>,
+    nodes_by_ref: Index<NodeRef, Key>,
+    nodes_by_name: Index<String, Key>,
+    workloads_by_owner: Index<Uid, Key>,
     /// By `label_key` of one label that the selector asks for, since a namespace may have hundreds.
-    budgets_by_label: Index<u64>,
-    volumes_by_claim: Index<(String, String)>,
-    volumes_by_host: Index<String>,
+    budgets_by_label: Index<u64, Key>,
+    volumes_by_claim: Index<(String, String), Key>,
+    volumes_by_host: Index<String, Key>,
     /// When each node, or a pod on it, last changed, by the node's name.
     touched: HashMap<String, Moment>,
     /// When one of each node's static pods last became ready.
@@ -65,9 +64,6 @@ pub struct NodeEntry {
     pub ready_since: Option<Moment>,
     pub cordoned_since: Option<Moment>,
 }
-
-#[derive(Debug)]
-struct Index<K>(HashMap<K, BTreeSet<Key>>);
 
 impl ClusterView {
     #[cfg(test)]
@@ -338,28 +334,4 @@ impl ClusterView {
 /// A hash of a label in a namespace. `None` stands for the selectors that ask for no one label.
 fn label_key(namespace: &str, label: Option<(&String, &String)>) -> u64 {
     FixedState::default().hash_one((namespace, label))
-}
-
-impl<K> Default for Index<K> {
-    fn default() -> Self {
-        Self(HashMap::default())
-    }
-}
-
-impl<K: Eq + Hash> Index<K> {
-    fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> btree_set::Iter<'_, Key>
-    where
-        K: Borrow<Q>,
-    {
-        self.0.get(key).map(BTreeSet::iter).unwrap_or_default()
-    }
-
-    /// Enters the object under the key, or takes it out.
-    fn set(&mut self, key: K, uid: &Key, present: bool) {
-        if present {
-            self.0.entry(key).or_default().insert(uid.clone());
-        } else if self.0.get_mut(&key).is_some_and(|uids| uids.remove(uid) && uids.is_empty()) {
-            self.0.remove(&key);
-        }
-    }
 }

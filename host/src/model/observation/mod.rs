@@ -3,6 +3,7 @@
 mod attempts;
 mod change_log;
 mod cluster;
+mod index;
 mod listing;
 mod moment;
 mod pods;

@@ -3,28 +3,27 @@
 use std::{
     borrow::Borrow,
     cmp::Ordering,
-    collections::BTreeSet,
     hash::{Hash, Hasher},
     sync::Arc,
 };
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use itertools::Either;
 
+use super::index::Index;
 use crate::model::Pod;
 
 /// Every iterator but `all` yields pods in the order of their UIDs, so that decisions are repeatable.
 #[derive(Debug, Default)]
 pub struct Pods {
     all: HashSet<ByUid>,
-    by_node: Index,
-    by_controller: Index,
+    by_node: PodIndex,
+    by_controller: PodIndex,
     /// A drain checks its workloads in every round, and most of their pods are ready.
-    unready_by_controller: Index,
+    unready_by_controller: PodIndex,
 }
 
-#[derive(Debug, Default)]
-struct Index(HashMap<String, BTreeSet<ByUid>>);
+type PodIndex = Index<String, ByUid>;
 
 /// A pod that is its own key, so that an index entry is no larger than a pointer.
 #[derive(Clone, Debug)]
@@ -40,15 +39,15 @@ impl Pods {
     }
 
     pub fn on_node(&self, node: &str) -> impl ExactSizeIterator<Item = &Arc<Pod>> + use<'_> {
-        self.by_node.get(node)
+        pods_in(&self.by_node, node)
     }
 
     pub fn of(&self, controller: &str) -> impl ExactSizeIterator<Item = &Arc<Pod>> + use<'_> {
-        self.by_controller.get(controller)
+        pods_in(&self.by_controller, controller)
     }
 
     pub fn unready_of(&self, controller: &str) -> impl ExactSizeIterator<Item = &Arc<Pod>> + use<'_> {
-        self.unready_by_controller.get(controller)
+        pods_in(&self.unready_by_controller, controller)
     }
 
     /// Returns a controller's pods on one node. It searches whichever of the two has fewer pods.
@@ -64,7 +63,7 @@ impl Pods {
     /// Adds the pod, and returns the version of it that this one replaces.
     pub fn put(&mut self, pod: Arc<Pod>) -> Option<Arc<Pod>> {
         let before = self.remove(&pod.metadata.uid);
-        self.indexes_of(&pod).for_each(|(index, key)| index.insert(key, &pod));
+        self.indexes_of(&pod).for_each(|(index, key)| index.insert(key.to_owned(), ByUid(pod.clone())));
         self.all.insert(ByUid(pod));
         before
     }
@@ -76,7 +75,7 @@ impl Pods {
     }
 
     /// The indexes that the pod belongs in, each with its key there.
-    fn indexes_of<'p>(&mut self, pod: &'p Pod) -> impl Iterator<Item = (&mut Index, &'p str)> {
+    fn indexes_of<'p>(&mut self, pod: &'p Pod) -> impl Iterator<Item = (&mut PodIndex, &'p str)> {
         let keys = [
             (&mut self.by_node, Some(pod.spec.node_name.as_str())),
             (&mut self.by_controller, controller_of(pod)),
@@ -90,20 +89,8 @@ fn controller_of(pod: &Pod) -> Option<&str> {
     Some(&pod.metadata.controller()?.uid)
 }
 
-impl Index {
-    fn get(&self, key: &str) -> impl ExactSizeIterator<Item = &Arc<Pod>> + use<'_> {
-        self.0.get(key).map(BTreeSet::iter).unwrap_or_default().map(|it| &it.0)
-    }
-
-    fn insert(&mut self, key: &str, pod: &Arc<Pod>) {
-        self.0.entry(key.to_owned()).or_default().insert(ByUid(pod.clone()));
-    }
-
-    fn remove(&mut self, key: &str, uid: &str) {
-        if self.0.get_mut(key).is_some_and(|pods| pods.remove(uid) && pods.is_empty()) {
-            self.0.remove(key);
-        }
-    }
+fn pods_in<'i>(index: &'i PodIndex, key: &str) -> impl ExactSizeIterator<Item = &'i Arc<Pod>> + use<'i> {
+    index.get(key).map(|it| &it.0)
 }
 
 impl Borrow<str> for ByUid {

@@ -86,7 +86,7 @@ impl Validation {
             let timed = timed.map_err(|failure| Failure { remedy: remedy(), ..failure });
             // The listings that are taken for stale may be right, and the instance be gone.
             let needs_listing =
-                timed.is_err() && (listing::is_held_back(view) || lacks_the_cause(view, effects, member));
+                timed.is_err() && (listing::is_held_back(view) || needs_fresh_listing(view, effects, member));
             if needs_listing { Ok(Wait::Listing) } else { timed }
         });
         match timed {
@@ -156,7 +156,7 @@ impl Validation {
 
 /// Whether a machine that has timed out without a Node has not been listed since. The cloud may have reported why, and a
 /// lack of capacity is not the target's fault.
-fn lacks_the_cause(view: PoolView, effects: &mut Effects, member: &Member) -> bool {
+fn needs_fresh_listing(view: PoolView, effects: &mut Effects, member: &Member) -> bool {
     let waited = effects.read_timer(Timer::NewNode, member.subject()).unwrap_or_default();
     let timed_out_at = view.input.now - waited.saturating_sub(view.spec.ready_timeout);
     member.entry.is_none() && listing::await_listing_after(view, effects, timed_out_at).is_err()
