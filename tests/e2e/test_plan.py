@@ -114,9 +114,7 @@ def test_missing_permissions_block_apply_and_the_listed_ones_are_enough(lab):
 
 def test_read_only_credentials_can_save_a_plan_for_others_to_apply(lab):
     lab.outdated_group("workers", 1)
-    kinds = "nodes pods poddisruptionbudgets deployments replicasets statefulsets daemonsets jobs"
-    kinds += " persistentvolumes namespaces events configmaps leases rollouts"
-    access.allow(lab, ["get", "list", "watch"], kinds.split())
+    access.allow(lab, ["get", "list", "watch"], access.READ_BY_PLAN)
     file, saved = lab.rollout(pool("workers", onFailure="rollback")), lab.folder / "plan.json"
 
     plan = lab.start("plan", "-f", file, "--out", saved, user=RESTRICTED_USER).expect(0)
@@ -128,6 +126,17 @@ def test_read_only_credentials_can_save_a_plan_for_others_to_apply(lab):
     assert lab.writes() == []
     lab.start("apply", "--plan", saved).expect(0)
     lab.assert_rolled(launches=1)
+
+
+def test_a_read_that_rbac_denies_is_reported_with_its_remedy(lab):
+    lab.outdated_group("workers", 1)
+    resources = [it for it in access.READ_BY_PLAN if it != "configmaps"]
+    access.allow(lab, ["get", "list", "watch"], resources)
+    file = lab.rollout(pool("workers"))
+
+    for command in (["plan", "-f", file], ["status", "lab"], ["list"]):
+        run = lab.start(*command, user=RESTRICTED_USER).expect(1)
+        assert run.says('resource "configmaps"', "grant this permission")
 
 
 def test_apply_creates_the_default_state_namespace_and_no_other(lab):

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from lab import access
 from lab.azure.harness import OLD as OLD_UBUNTU
 from lab.azure.request_bodies import ubuntu
 from lab.capi.harness import OLD as OLD_MACHINE
-from lab.control_plane import STATE
+from lab.control_plane import RESTRICTED_USER, STATE
 from lab.gcp import ZONAL, ZONES
 from lab.gcp.harness import OLD as OLD_TEMPLATE
 from lab.in_place import BY_POD, nodes_pool
@@ -47,6 +48,9 @@ def test_an_image_that_turns_bad_in_the_second_soak_is_rolled_back(lab, is_kille
         run.kill()
         lab.release_lease()
         lab.kubelets.boots.open()
+        access.allow(lab, ["get", "list", "watch"], access.READ_BY_PLAN)
+        unreadable = lab.start("plan", "-f", file, user=RESTRICTED_USER).expect(1)
+        assert unreadable.says("a rollback is under way", "credentials that may get that Secret")
         run = lab.apply(file)
 
     assert run.expect(1).says("rolled back", bad.node)

@@ -10,6 +10,12 @@ from lab.stub import Reply, Request
 from lab.waiting import wait_for
 
 RBAC = "rbac.authorization.k8s.io"
+# The resources that `plan` must be able to read.
+READ_BY_PLAN = [
+    *("nodes", "pods", "poddisruptionbudgets", "persistentvolumes", "namespaces", "events"),
+    *("deployments", "replicasets", "statefulsets", "daemonsets", "jobs"),
+    *("configmaps", "leases", "rollouts"),
+]
 # Takes a pod's name, and returns the fields of an AdmissionResponse, or None to drop the
 # connection.
 type AdmissionHandler = Callable[[str], Json | None]

@@ -201,7 +201,8 @@ impl From<SpecError> for Exit {
 
 impl From<ClusterError> for Exit {
     fn from(error: ClusterError) -> Self {
-        Self::new(if error.kind == ApiErrorKind::Invalid { Code::BadInput } else { Code::Failed }, error)
+        let remedy = error.remedy();
+        Self::new(if error.kind == ApiErrorKind::Invalid { Code::BadInput } else { Code::Failed }, error).hint(remedy)
     }
 }
 
@@ -227,6 +228,7 @@ impl From<RunError> for Exit {
             ),
             RunError::PreviousTargetsForbidden { .. } => Self::new(Code::Failed, error)
                 .advise("run this again once the rollback has finished, or with credentials that may get that Secret"),
+            RunError::Cluster(error) => Self::from(error).with_code(Code::Failed),
             RunError::Interrupted => Self::stopped(error),
             RunError::ApiServerTimeout { .. } | RunError::RecordConflict => {
                 Self::new(Code::Failed, error).advise("run it again to continue")

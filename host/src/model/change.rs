@@ -66,6 +66,14 @@ pub struct Permission {
     pub name: Option<String>,
 }
 
+impl ClusterError {
+    /// What to do about the error, if RBAC has denied the request.
+    pub fn remedy(&self) -> Option<String> {
+        let is_denied = self.kind == ApiErrorKind::Forbidden && self.message.contains(" is forbidden: User ");
+        is_denied.then(|| "grant this permission to your user or service account, or use other credentials".to_owned())
+    }
+}
+
 impl Object {
     pub fn uid(&self) -> &Uid {
         match self {
