@@ -1,6 +1,7 @@
 """A fleet of real control planes, rolled in waves."""
 
 import json
+import re
 import signal
 
 from lab.clusters import TEMPLATE, wave
@@ -151,6 +152,28 @@ def test_a_pause_by_name_in_a_finished_cluster_keeps_later_waves_from_starting(s
     assert dev.start("pause", name).expect(1).says("nothing to pause")
 
 
+def test_a_wave_waits_for_an_earlier_cluster_that_cannot_say_whether_it_is_paused(start_clusters):
+    clusters = start_clusters("dev", "test", "prod")
+    clusters.populate(1)
+    clusters.upgrade()
+    dev, boots = clusters["dev"], clusters["test"].kubelets.boots
+    boots.close()
+    run = apply(clusters, clusters.file(*(wave(name, name) for name in ("dev", "test", "prod"))))
+    run.until("the second wave is in flight", lambda: boots.held)
+    [listed] = json.loads(dev.start("list", "-o", "json").expect(0).stdout)["rollouts"]
+    dev.start("pause", listed["rollout"]).expect(0)
+
+    with dev.cluster.api_server_down():
+        boots.open()
+        run.until_it_says("dev: the next wave waits until this cluster answers")
+    run.until_it_says("dev: paused by")
+    assert clusters.is_untouched("prod")
+
+    dev.start("resume", listed["rollout"]).expect(0)
+    run.expect(0)
+    assert clusters.groups["prod"].outdated() == []
+
+
 def test_a_fleet_is_paused_taken_over_and_aborted_and_notices_a_moved_template(start_clusters):
     clusters = start_clusters("dev", "prod")
     clusters.populate(1)
@@ -289,6 +312,23 @@ def test_a_fleet_is_stopped_without_its_first_cluster_and_checks_it_after_the_pa
     clusters.start("resume", file).expect(0)
 
     assert run.expect(1).says("cluster dev", "/web has been ready on old nodes")
+    assert clusters["prod"].recorder.launches() == 0
+
+
+def test_a_cluster_that_is_rolled_back_on_its_own_stops_the_next_wave(start_clusters):
+    clusters = start_clusters("dev", "prod")
+    clusters.populate(1)
+    clusters.upgrade()
+    dev = clusters["dev"]
+    file = clusters.file(wave("dev", "dev"), wave("prod", "prod", approval=True))
+    run = apply(clusters, file)
+    run.until_it_says("waiting for `noderoll approve`")
+
+    [digest] = re.findall(r"--trust-stored-file ([\w:]+)", dev.start("rollback", "lab", "--yes").expect(2).error)
+    dev.start("rollback", "lab", "--yes", "--trust-stored-file", digest).expect(0)
+    clusters.start("approve", file).expect(0)
+
+    assert run.expect(1).says("cluster dev", "it was rolled back", "--retry")
     assert clusters["prod"].recorder.launches() == 0
 
 

@@ -114,9 +114,7 @@ async fn run_waves(
         let run = WaveRun::new(active, loader, planned, position, retry, output);
         if run.has_work() || !active.clusters.of_wave(position).all(|it| active.stage(it).has_passed()) {
             run.mark_clusters().await?;
-            let has_awaited_approval = run.await_approval().await?;
-            let was_paused = run.has_work() && run.await_earlier_waves().await?;
-            if run.has_work() && (has_awaited_approval || was_paused || !is_just_checked) {
+            if run.has_work() && (run.await_permission().await? || !is_just_checked) {
                 run.check_previous_wave().await?;
             }
             run.roll().await?;

@@ -14,7 +14,7 @@ use crate::{
         view,
     },
     cluster,
-    model::FleetRollout,
+    model::{FleetRollout, Pause},
     planner::fleet::{ClusterState, RollbackReach, WaveState, keep_latest},
     runner::RolloutControl,
     spec::{Fleet, FleetCluster, did_you_mean},
@@ -155,6 +155,10 @@ impl Cluster {
     /// The UID of its namespace `kube-system`, which is empty until the cluster has been reached.
     pub fn id(&self) -> &str {
         self.connection.get().map_or("", |connection| &connection.id)
+    }
+
+    pub async fn pause(&self) -> Result<Option<Pause>, Exit> {
+        Ok(self.control().await?.requests().await?.pause)
     }
 
     pub async fn state(&self, fleet: &str) -> Result<ClusterState, Exit> {

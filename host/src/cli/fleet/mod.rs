@@ -11,6 +11,7 @@ mod status;
 mod steer;
 mod stop;
 mod trouble;
+mod waits;
 mod wave;
 
 pub use apply::{ApplyOptions, apply};

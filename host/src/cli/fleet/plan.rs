@@ -108,7 +108,7 @@ impl Planner<'_> {
         let message =
             format!("the rollout that is under way includes {}, and this kubeconfig does not", some(&missing));
         Err(Exit::new(Code::BadInput, message)
-            .advise("add the context; if the cluster is gone for good, run `noderoll abort` and apply again"))
+            .advise("add the context; if the cluster is gone for good, run `noderoll abort -f FILE` and apply again"))
     }
 
     fn state(&self, cluster: &Cluster, rollout: &FleetRollout) -> ClusterState {

@@ -52,15 +52,30 @@ impl<'a> ActiveRollout<'a> {
     }
 
     pub async fn set_stage(&self, cluster: &Cluster, stage: Stage) -> Result<(), Exit> {
+        self.store_stage(cluster, stage, |_| {}).await
+    }
+
+    pub async fn mark_rolling(&self, cluster: &Cluster) -> Result<(), Exit> {
+        self.store_stage(cluster, Stage::Rolling, FleetProgress::note_start).await
+    }
+
+    pub async fn mark_up_to_date(&self, cluster: &Cluster) -> Result<(), Exit> {
+        let state = cluster.state(&self.rollout.fleet).await?;
+        self.store_stage(cluster, Stage::UpToDate, |progress| state.note_end(progress)).await
+    }
+
+    /// Stores the stage and what `note` changes in one write.
+    async fn store_stage(
+        &self,
+        cluster: &Cluster,
+        stage: Stage,
+        note: impl Fn(&mut FleetProgress),
+    ) -> Result<(), Exit> {
         if cluster.position == 0 {
             self.is_first_in_flight.set(stage == Stage::Rolling);
         }
-        let end = if stage == Stage::UpToDate { Some(cluster.state(&self.rollout.fleet).await?) } else { None };
         let change = |progress: &mut FleetProgress| {
-            if stage == Stage::Rolling {
-                progress.note_start();
-            }
-            end.iter().for_each(|state| state.note_end(progress));
+            note(progress);
             progress.stage = stage.clone();
         };
         self.update(cluster, change).await?;
@@ -142,7 +157,7 @@ fn lost(ownership: Ownership) -> Exit {
     match ownership {
         Ownership::Ended(end) => RunError::FleetEnded(end).into(),
         Ownership::TakenBy(runner) => Exit::new(Code::Held, format!("{runner} has taken the fleet over"))
-            .advise("`noderoll status` shows where it stands"),
+            .advise("`noderoll status -f FILE` shows where it stands"),
         Ownership::Held => Exit::new(Code::Held, "another rollout of the fleet has begun"),
     }
 }

@@ -26,7 +26,7 @@ use crate::{
 };
 
 const UNHEALTHY_HINT: &str =
-    "`noderoll rollback` rolls the fleet back; after a fix, `noderoll apply` soaks the wave again";
+    "`noderoll rollback -f FILE` rolls the fleet back; after a fix, `noderoll apply -f FILE` soaks the wave again";
 
 pub struct Soak<'a> {
     pub active: &'a ActiveRollout<'a>,

@@ -55,7 +55,7 @@ pub async fn resume(fleet: Fleet, flags: &StateFlags, format: Format) -> Result<
         _ => format!("Resumed {}.", some(&names)),
     }];
     let waiting = steering.waiting_wave().map(|wave| &steering.clusters.fleet.waves[wave].name);
-    lines.extend(waiting.map(|wave| format!("Wave {wave} waits for `noderoll approve`.")));
+    lines.extend(waiting.map(|wave| format!("Wave {wave} waits for `noderoll approve -f FILE`.")));
     steering.finish(format, json!({"clusters": names}), lines)
 }
 
@@ -78,7 +78,7 @@ pub async fn approve(fleet: Fleet, flags: &StateFlags, pools: &[String], format:
         let name = steering.clusters.fleet.waves[wave].name.clone();
         if approved.len() < steering.clusters.of_wave(wave).count() {
             let exit = Exit::new(Code::Failed, format!("the approval of wave {name} has not reached all its clusters"));
-            return steering.fail(exit.advise("see `noderoll status`, and approve it again"));
+            return steering.fail(exit.advise("see `noderoll status -f FILE`, and approve it again"));
         }
         let line =
             format!("Approved wave {name}. It starts once `noderoll apply` sees that; run it if it is not running.");
@@ -91,7 +91,7 @@ pub async fn approve(fleet: Fleet, flags: &StateFlags, pools: &[String], format:
     if steps.is_empty() {
         let exit =
             Exit::new(Code::Failed, format!("no wave or step of the fleet {} waits for approval", steering.name()));
-        return steering.fail(exit.advise("`noderoll status` shows what it waits for"));
+        return steering.fail(exit.advise("`noderoll status -f FILE` shows what it waits for"));
     }
     let lines =
         steps.iter().map(|(name, (pool, step))| format!("Approved step {step} of pool {pool} in cluster {name}."));

@@ -36,7 +36,11 @@ impl Trouble {
         self.has_failure.load(Relaxed)
     }
 
-    pub fn note_failure_if(&self, has_failed: bool) {
+    pub fn note_failure(&self) {
+        self.note_failure_if(true);
+    }
+
+    fn note_failure_if(&self, has_failed: bool) {
         self.has_failure.fetch_or(has_failed, Relaxed);
     }
 

@@ -1,19 +1,22 @@
 //! Rolling the clusters of one wave, once it is approved.
 
-use std::{pin::pin, sync::Arc};
+use std::sync::Arc;
 
 use futures::{StreamExt, future::ready, stream};
-use humantime::format_duration;
 use itertools::Itertools;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep},
+};
 
 use super::{
-    clusters::{Cluster, REQUESTS_AT_ONCE},
+    clusters::Cluster,
     loader::{Loader, Purpose},
     plan::Planned,
     rollout::{ActiveRollout, POLL_INTERVAL},
     soak::Soak,
     trouble::{Trouble, WatchedOutput},
+    waits::WaveWaits,
 };
 use crate::{
     cli::{
@@ -22,7 +25,7 @@ use crate::{
         setup::Setup,
         view::fleet::{FleetEvent, FleetOutput},
     },
-    model::{ClusterTarget, ControlRequests, Pause, Plan, Stage},
+    model::{ClusterTarget, Plan, Stage},
     planner::{self, Goal, Intent, fleet::revisions},
     plugin::{Credentials, Pins},
     spec::{Wave, printable},
@@ -38,7 +41,10 @@ pub struct WaveRun<'a> {
     output: &'a FleetOutput,
     position: usize,
     wave: &'a Wave,
+    waits: WaveWaits<'a>,
     trouble: Arc<Trouble>,
+    /// When the latest check of the previous wave ended.
+    previous_checked_at: Mutex<Option<Instant>>,
     retry: bool,
     /// The clusters that have work, those that an earlier run has begun first.
     to_roll: Vec<&'a Cluster>,
@@ -66,7 +72,9 @@ impl<'a> WaveRun<'a> {
             planned,
             output,
             position,
+            waits: WaveWaits { active, output, wave: position },
             trouble: Arc::default(),
+            previous_checked_at: Mutex::default(),
             wave: &active.clusters.fleet.waves[position],
             retry,
             to_roll,
@@ -81,7 +89,7 @@ impl<'a> WaveRun<'a> {
     /// Corrects each stage that the plan contradicts, so that `status` and `approve` see what this runner does.
     pub async fn mark_clusters(&self) -> Result<(), Exit> {
         for cluster in self.up_to_date.iter().filter(|it| !self.active.stage(it).is_rolled()) {
-            self.active.set_stage(cluster, Stage::UpToDate).await?;
+            self.active.mark_up_to_date(cluster).await?;
         }
         for cluster in self.to_roll.iter().filter(|it| self.active.stage(it).is_rolled()) {
             self.active.set_stage(cluster, Stage::Pending).await?;
@@ -89,79 +97,26 @@ impl<'a> WaveRun<'a> {
         Ok(())
     }
 
-    /// Waits until each cluster that has work holds an approval. Returns whether it had to wait.
-    pub async fn await_approval(&self) -> Result<bool, Exit> {
-        let is_missing = |it: &&&Cluster| self.wave.approval && self.planned.states[it.position].approval.is_none();
-        let missing = self.to_roll.iter().filter(is_missing).collect_vec();
-        if missing.is_empty() {
-            return Ok(false);
+    /// Waits for the wave's approval, and for the earlier waves to allow it. Returns whether it had to wait.
+    pub async fn await_permission(&self) -> Result<bool, Exit> {
+        let is_missing = |it: &&Cluster| self.wave.approval && self.planned.states[it.position].approval.is_none();
+        let unapproved = self.to_roll.iter().copied().filter(is_missing).collect_vec();
+        if !unapproved.is_empty() {
+            self.waits.await_approval(&unapproved).await?;
         }
-        self.output.about_wave(&self.wave.name, &FleetEvent::WaveAwaitingApproval);
-        let mut by = String::new();
-        for cluster in missing {
-            let approval = |requests: ControlRequests| {
-                requests.fleet.filter(|it| it.rollout.is_same_as(&self.active.rollout))?.approval
-            };
-            by = self.poll(cluster, "`noderoll approve`", approval).await?.by;
-        }
-        self.output.about_wave(&self.wave.name, &FleetEvent::WaveApproved { by });
-        Ok(true)
+        Ok(self.waits.await_earlier_waves().await? || !unapproved.is_empty())
     }
 
-    /// Waits until no cluster of an earlier wave is paused. Returns whether it had to wait.
-    ///
-    /// Someone who is on call for one cluster can thus stop the fleet, without its file or the other clusters.
-    pub async fn await_earlier_waves(&self) -> Result<bool, Exit> {
-        let mut has_waited = false;
-        while let Some((position, cluster, pause)) = self.find_earlier_pause().await {
-            let wave = &self.active.clusters.fleet.waves[position].name;
-            self.output.about_cluster(wave, &cluster.name, &FleetEvent::ClusterPaused { by: pause.by });
-            self.poll(cluster, "`noderoll resume`", |requests| requests.pause.is_none().then_some(())).await?;
-            has_waited = true;
-        }
-        Ok(has_waited)
-    }
-
-    /// A cluster that cannot be reached does not count as paused. The previous wave's check fails for it.
-    async fn find_earlier_pause(&self) -> Option<(usize, &'a Cluster, Pause)> {
-        let earlier = (0..self.position).flat_map(|wave| self.active.clusters.of_wave(wave).map(move |it| (wave, it)));
-        let read = async |(wave, cluster): (usize, &'a Cluster)| {
-            Some((wave, cluster, cluster.control().await.ok()?.requests().await.ok()?.pause?))
-        };
-        pin!(stream::iter(earlier).map(read).buffered(REQUESTS_AT_ONCE).filter_map(ready)).next().await
-    }
-
-    /// Reads the cluster's control requests until `find` has an answer, for up to its `pauseTimeout`.
-    async fn poll<T>(
-        &self,
-        cluster: &Cluster,
-        what: &str,
-        find: impl Fn(ControlRequests) -> Option<T>,
-    ) -> Result<T, Exit> {
-        let (control, limit) = (cluster.control().await?, cluster.file.rollout.spec.pause_timeout_or_default());
-        let found = async {
-            loop {
-                if let Some(found) = control.requests().await.ok().and_then(&find) {
-                    return found;
-                }
-                sleep(POLL_INTERVAL).await;
-            }
-        };
-        let timed_out = |_| {
-            Exit::new(Code::Failed, format!("wave {} has waited {} for {what}", self.wave.name, format_duration(limit)))
-                .advise("the same command continues from here; `pauseTimeout` in the rollout file sets the limit")
-        };
-        self.active.unless_stopped(async { timeout(limit, found).await.map_err(timed_out) }).await
-    }
-
-    /// Checks the wave before this one, which has passed some time ago.
+    /// Checks the wave before this one, which has passed some time ago. Clusters that ask at once share one check.
     pub async fn check_previous_wave(&self) -> Result<(), Exit> {
-        match self.position.checked_sub(1) {
-            Some(previous) => {
-                Soak { active: self.active, loader: self.loader, output: self.output }.check_again(previous).await
-            }
-            None => Ok(()),
+        let Some(previous) = self.position.checked_sub(1) else { return Ok(()) };
+        let asked_at = Instant::now();
+        let mut checked_at = self.previous_checked_at.lock().await;
+        if checked_at.is_none_or(|it| it < asked_at) {
+            Soak { active: self.active, loader: self.loader, output: self.output }.check_again(previous).await?;
+            *checked_at = Some(Instant::now());
         }
+        Ok(())
     }
 
     /// Rolls `maxParallel` clusters at a time. Those that have failed before must succeed before another starts.
@@ -192,29 +147,28 @@ impl<'a> WaveRun<'a> {
             if self.trouble.has_failure() || !self.start(cluster).await? {
                 return Ok(());
             }
-            let outcome = self.run(cluster).await;
-            let stage = match &outcome {
-                Ok(()) => Stage::UpToDate,
-                Err(exit) if exit.code() > Code::BadInput => return outcome.map_err(|it| it.in_cluster(&cluster.name)),
-                Err(exit) => Stage::Failed { cause: printable(&exit.message(), MAX_CAUSE_LENGTH) },
-            };
-            self.trouble.note_failure_if(outcome.is_err());
-            let stored = self.active.set_stage(cluster, stage).await;
-            outcome.map_err(|exit| exit.with_code(Code::Failed).in_cluster(&cluster.name)).and(stored)
+            match self.run(cluster).await {
+                Ok(()) => self.active.mark_up_to_date(cluster).await,
+                Err(exit) if exit.code() > Code::BadInput => Err(exit.in_cluster(&cluster.name)),
+                Err(exit) => {
+                    self.trouble.note_failure();
+                    let cause = printable(&exit.message(), MAX_CAUSE_LENGTH);
+                    // The run's own error matters more than a failure to store it.
+                    let _ = self.active.set_stage(cluster, Stage::Failed { cause }).await;
+                    Err(exit.with_code(Code::Failed).in_cluster(&cluster.name))
+                }
+            }
         };
-        roll.await.inspect_err(|_| self.trouble.note_failure_if(true))
+        roll.await.inspect_err(|_| self.trouble.note_failure())
     }
 
     /// Waits out a pause, and marks the cluster as begun. Returns false if another cluster has failed meanwhile.
     async fn start(&self, cluster: &Cluster) -> Result<bool, Exit> {
         self.active.check_time()?;
-        let requests = cluster.control().await?.requests().await;
-        let pause = requests.map_err(|error| Exit::from(error).in_cluster(&cluster.name))?.pause;
+        let pause = cluster.pause().await.map_err(|exit| exit.in_cluster(&cluster.name))?;
         // The runner of a cluster in mid-rollout finishes the nodes in flight, and then waits itself.
         if let Some(pause) = pause.filter(|_| self.active.stage(cluster) == Stage::Pending) {
-            self.output.about_cluster(&self.wave.name, &cluster.name, &FleetEvent::ClusterPaused { by: pause.by });
-            let is_over = |requests: ControlRequests| requests.pause.is_none() || self.trouble.has_failure();
-            self.poll(cluster, "`noderoll resume`", |requests| is_over(requests).then_some(())).await?;
+            self.waits.await_resume(cluster, pause, || self.trouble.has_failure()).await?;
             self.check_previous_wave().await?;
         }
         self.await_reachable_clusters(cluster).await?;
@@ -224,7 +178,7 @@ impl<'a> WaveRun<'a> {
         // `abort` ends the rollout in the first cluster, and then in each that has a copy. With the opposite order
         // here, it either finds this cluster's copy or is seen by the check.
         self.active.check_ownership().await?;
-        self.active.set_stage(cluster, Stage::Rolling).await?;
+        self.active.mark_rolling(cluster).await?;
         self.active.check_ownership().await.map(|()| true)
     }
 

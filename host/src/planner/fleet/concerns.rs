@@ -39,7 +39,7 @@ impl Concerns<'_> {
                 (format!("{} may get the target that was rolled back", other.name), "take it out of the fleet file")
             }
             None if is_open && self.plans.iter().all(|it| !it.has_work) => {
-                ("the fleet's rollout cannot complete".to_owned(), "end the rollout with `noderoll abort`")
+                ("the fleet's rollout cannot complete".to_owned(), "end the rollout with `noderoll abort -f FILE`")
             }
             None => return None,
         };

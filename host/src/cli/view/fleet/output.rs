@@ -33,6 +33,8 @@ pub enum FleetEvent {
     WavePassed,
     #[display("paused by {by}: waiting for `noderoll resume`")]
     ClusterPaused { by: String },
+    #[display("the next wave waits until this cluster answers: {error}")]
+    ClusterUnreachable { error: String },
     #[display("waiting until the clusters in flight can be reached")]
     ClusterHeldBack,
     #[display("started")]
