@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from lab.gcp import ZONAL, ZONES
 from lab.in_place import BY_POD, nodes_pool
+from lab.kube import NODES
 from lab.managed.eks import Eks
 from lab.managed.harness import PRESENT
 from lab.rollout import pool
@@ -136,6 +137,16 @@ def test_a_saved_plan_is_refused_once_anything_has_changed(lab):
     assert "plugin `aws` has changed" in refusal_after(edit(plugins={"aws": "sha256:0"}))
     saved.write_text("{")
     assert lab.start("apply", "--plan", saved).expect(2).says("cannot use the plan")
+
+
+def test_a_saved_plan_whose_nodes_have_been_skipped_does_not_count_as_carried_out(lab):
+    [old] = lab.outdated_group("workers", 1).machines()
+    saved = lab.folder / "saved.json"
+    lab.start("plan", "-f", lab.rollout(pool("workers")), "--out", saved).expect(0)
+
+    lab.kube.patch(f"{NODES}/{old.node}", {"metadata": {"labels": {"noderoll.dev/skip": "true"}}})
+
+    assert lab.start("apply", "--plan", saved).expect(1).says("would no longer be rolled")
 
 
 def forecast(lab, file):

@@ -56,6 +56,8 @@ struct Work {
     templates: BTreeMap<GroupId, String>,
     /// When a run of it last ended. Nothing else shows that `--force` has updated its nodes in place.
     last_ended: Option<Timestamp>,
+    #[serde(skip)]
+    has_ended_up_to_date: bool,
 }
 
 impl SavedPlan {
@@ -156,6 +158,7 @@ impl Work {
             changes: pool.status.changes.iter().map(ToString::to_string).collect(),
             templates: pool.status.groups.iter().map(|group| (group.id.clone(), group.template.clone())).collect(),
             last_ended: pool.last_result.as_ref().map(|result| result.at),
+            has_ended_up_to_date: pool.last_result.as_ref().is_some_and(|result| result.ending == Ending::UpToDate),
         }
     }
 
@@ -166,8 +169,10 @@ impl Work {
         let has_work = !now.instances.is_empty() || !now.changes.is_empty();
         let moved = now.templates.iter().find(|(group, it)| self.templates.get(*group).is_some_and(|old| old != *it));
         let may_have_moved_it = is_under_way && !self.changes.is_empty();
-        // A job that is retried after the rollout's end has nothing to do, and must not fail.
-        let is_carried_out = !has_work && self.revisions.is_subset(&now.revisions);
+        // A job that is retried after the rollout's end has nothing to do, and must not fail. Having no work does not
+        // prove that end, since the nodes may have been skipped or have left the pool.
+        let has_been_rolled = now.has_ended_up_to_date && now.last_ended != self.last_ended;
+        let is_carried_out = has_been_rolled && !has_work && self.revisions.is_subset(&now.revisions);
         Some(if now.rolls_back != self.rolls_back {
             "a rollback has begun or ended".to_owned()
         } else if has_work && !now.revisions.is_subset(&self.revisions) {
