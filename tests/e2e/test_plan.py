@@ -2,6 +2,7 @@
 
 from lab import access, volumes
 from lab.control_plane import RESTRICTED_USER, STATE, STATE_NAMESPACE
+from lab.in_place import BY_POD, nodes_pool
 from lab.kube import NODES
 from lab.kubelets import Role
 from lab.plans import Plan
@@ -126,6 +127,18 @@ def test_read_only_credentials_can_save_a_plan_for_others_to_apply(lab):
     assert lab.writes() == []
     lab.start("apply", "--plan", saved).expect(0)
     lab.assert_rolled(launches=1)
+
+
+def test_read_only_credentials_can_plan_an_update_by_pod(lab):
+    lab.bare_nodes("metal", 1)
+    access.allow(lab, ["get", "list", "watch"], access.READ_BY_PLAN)
+    file = lab.rollout(nodes_pool("metal", BY_POD, {"name": "two"}))
+
+    plan = lab.start("plan", "-f", file, user=RESTRICTED_USER).expect(0)
+
+    assert plan.says("read-only", "the update pod could not be checked")
+    refused = lab.start("apply", "-f", file, "--yes", user=RESTRICTED_USER).expect(1)
+    assert refused.says("the update pod could not be checked", "may create pods")
 
 
 def test_a_read_that_rbac_denies_is_reported_with_its_remedy(lab):

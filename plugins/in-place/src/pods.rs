@@ -72,6 +72,11 @@ impl<'a> Pods<'a> {
         let reboot = self.reboot.map(|reboot| manifest::reboot_spec(update.clone(), reboot, &node.info().boot_id));
         let mut specs = std::iter::once(update).chain(reboot);
         match specs.try_for_each(|spec| CLUSTER.try_pod(&self.path(), &manifest::pod("noderoll-dry-run", node, spec))) {
+            // An admission controller answers 403 too, but only RBAC names the user.
+            Err(error) if error.kind == ErrorKind::Denied && error.message.contains(" is forbidden: User ") => {
+                let finding = Finding::blocker("permissions", format!("the update pod could not be checked: {error}"));
+                Ok(Some(finding.remedy("run `apply` with credentials that may create pods in that namespace")))
+            }
             Err(error) if matches!(error.kind, ErrorKind::Denied | ErrorKind::NotFound | ErrorKind::Failed) => {
                 let finding = Finding::blocker("pod-refused", format!("a dry run of the update pod failed: {error}"));
                 Ok(Some(finding.remedy("correct `update` in the config, or allow that pod in its namespace")))

@@ -74,6 +74,7 @@ pub fn preflight(input: PlanInput, stored: &Record, request: &PreflightRequest, 
 
     let plans = plans.into_iter().map(|plan| if let Poll::Ready(plan) = plan { Some(plan) } else { None });
     let Some(plans) = plans.collect() else { return Poll::Pending };
+    permissions::allow_for_read_only(&mut concerns);
     concerns.extend(pause_concern(input));
     concerns.extend(rollback::nothing_saved(input, stored, &pools));
     let listings = &input.observed.listings;

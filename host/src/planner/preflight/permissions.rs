@@ -9,10 +9,12 @@ use super::{
     report::Report,
 };
 use crate::{
-    model::{Action, Concern, Permission, Reply, Subject},
+    model::{Action, Concern, Permission, Reply, Severity, Subject},
     planner::{effects::Effects, strategy::Strategy, view::PoolView},
     spec::{OnFailure, OnTimeout},
 };
+
+const CODE: &str = "permissions";
 
 pub fn check(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answer<()> {
     let needed = needed(view, report);
@@ -24,14 +26,21 @@ pub fn check(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answ
         let is_read_only = needed.iter().all(|it| matches!(it.verb, "get" | "list") || lacking.contains(it));
         let lacking = lacking.iter().join(", ");
         report.add_general(if is_read_only && view.input.intent.is_only_planned {
-            Concern::warning("permissions", "your Kubernetes credentials are read-only, so they cannot apply this plan")
+            Concern::warning(CODE, "your Kubernetes credentials are read-only, so they cannot apply this plan")
                 .remedy(format!("run `apply` with credentials that may also {lacking}"))
         } else {
-            Concern::blocker("permissions", format!("you may not {lacking}"))
+            Concern::blocker(CODE, format!("you may not {lacking}"))
                 .remedy("grant these permissions to your user or service account")
         });
     }
     Poll::Ready(Ok(()))
+}
+
+/// A plan with read-only credentials also lacks the permissions that providers report, so those are warnings too.
+pub fn allow_for_read_only(concerns: &mut [Concern]) {
+    if concerns.iter().any(|it| it.code == CODE && it.pool.is_none() && it.severity == Severity::Warning) {
+        concerns.iter_mut().filter(|it| it.code == CODE).for_each(|it| it.severity = Severity::Warning);
+    }
 }
 
 fn needed(view: PoolView, report: &Report) -> Vec<Permission> {
