@@ -1,7 +1,6 @@
 """A fleet of real control planes, rolled in waves."""
 
 import json
-import re
 import signal
 
 from lab.clusters import TEMPLATE, wave
@@ -50,7 +49,7 @@ def test_three_clusters_in_two_waves_roll_through_kills_to_the_release_of_the_fi
     # It is killed at the approval, which is given while nothing runs.
     clusters.file(waves[0] | {"soak": "1s"}, waves[1], target=LATEST)
     third = apply(clusters, file)
-    third.until_it_says("wave prod: waiting for `noderoll approve`")
+    third.until_it_says("wave prod: waiting for `noderoll approve")
     third.kill()
     assert clusters.is_untouched("prod-1")
     assert clusters.is_untouched("prod-2")
@@ -127,53 +126,6 @@ def test_a_wave_that_does_not_stay_healthy_stops_the_fleet_and_is_rolled_back(st
     assert dev.leftovers() == []
 
 
-def test_a_pause_by_name_in_a_finished_cluster_keeps_later_waves_from_starting(start_clusters):
-    clusters = start_clusters("dev", "prod")
-    clusters.populate(1)
-    clusters.upgrade()
-    dev = clusters["dev"]
-    file = clusters.file(wave("dev", "dev"), wave("prod", "prod", approval=True))
-    run = apply(clusters, file)
-    run.until_it_says("waiting for `noderoll approve`")
-
-    [listed] = json.loads(dev.start("list", "-o", "json").expect(0).stdout)["rollouts"]
-    name, unfinished = listed["rollout"], f"the fleet {listed['fleet']} has not"
-    assert dev.start("list").expect(0).says(unfinished)
-    assert dev.start("status", name).expect(0).says(f"`noderoll pause {name}` keeps its later")
-    assert dev.start("abort", name, "--yes").expect(1).says(unfinished)
-    assert dev.start("pause", name).expect(0).says("starts no later wave")
-    clusters.start("approve", file).expect(0)
-
-    run.until_it_says("dev: paused by")
-    assert clusters["prod"].recorder.launches() == 0
-    dev.start("resume", name).expect(0)
-    run.expect(0)
-    clusters.assert_clean({"dev": 1, "prod": 1})
-    assert dev.start("pause", name).expect(1).says("nothing to pause")
-
-
-def test_a_wave_waits_for_an_earlier_cluster_that_cannot_say_whether_it_is_paused(start_clusters):
-    clusters = start_clusters("dev", "test", "prod")
-    clusters.populate(1)
-    clusters.upgrade()
-    dev, boots = clusters["dev"], clusters["test"].kubelets.boots
-    boots.close()
-    run = apply(clusters, clusters.file(*(wave(name, name) for name in ("dev", "test", "prod"))))
-    run.until("the second wave is in flight", lambda: boots.held)
-    [listed] = json.loads(dev.start("list", "-o", "json").expect(0).stdout)["rollouts"]
-    dev.start("pause", listed["rollout"]).expect(0)
-
-    with dev.cluster.api_server_down():
-        boots.open()
-        run.until_it_says("dev: the next wave waits until this cluster answers")
-    run.until_it_says("dev: paused by")
-    assert clusters.is_untouched("prod")
-
-    dev.start("resume", listed["rollout"]).expect(0)
-    run.expect(0)
-    assert clusters.groups["prod"].outdated() == []
-
-
 def test_a_fleet_is_paused_taken_over_and_aborted_and_notices_a_moved_template(start_clusters):
     clusters = start_clusters("dev", "prod")
     clusters.populate(1)
@@ -183,7 +135,7 @@ def test_a_fleet_is_paused_taken_over_and_aborted_and_notices_a_moved_template(s
     terminal = Terminal(clusters.first)
     prod.end_setup()
     first = terminal.start("apply", "-f", file, "--yes", "--kubeconfig", clusters.kubeconfig)
-    first.until("it awaits approval", lambda: terminal.shows("waiting for `noderoll approve`"))
+    first.until("it awaits approval", lambda: terminal.shows("waiting for `noderoll approve"))
     assert terminal.shows("dev dev")
 
     second = apply(clusters, file)
@@ -196,7 +148,7 @@ def test_a_fleet_is_paused_taken_over_and_aborted_and_notices_a_moved_template(s
     # That begins the waves again, so the earlier approval does not count.
     third = apply(clusters, file)
     third.until_it_says(
-        "again at the first wave", "may not have been tried", "waiting for `noderoll approve`"
+        "again at the first wave", "may not have been tried", "waiting for `noderoll approve"
     )
     clusters.start("pause", file).expect(0)
     clusters.start("approve", file).expect(0)
@@ -312,23 +264,6 @@ def test_a_fleet_is_stopped_without_its_first_cluster_and_checks_it_after_the_pa
     clusters.start("resume", file).expect(0)
 
     assert run.expect(1).says("cluster dev", "/web has been ready on old nodes")
-    assert clusters["prod"].recorder.launches() == 0
-
-
-def test_a_cluster_that_is_rolled_back_on_its_own_stops_the_next_wave(start_clusters):
-    clusters = start_clusters("dev", "prod")
-    clusters.populate(1)
-    clusters.upgrade()
-    dev = clusters["dev"]
-    file = clusters.file(wave("dev", "dev"), wave("prod", "prod", approval=True))
-    run = apply(clusters, file)
-    run.until_it_says("waiting for `noderoll approve`")
-
-    [digest] = re.findall(r"--trust-stored-file ([\w:]+)", dev.start("rollback", "lab", "--yes").expect(2).error)
-    dev.start("rollback", "lab", "--yes", "--trust-stored-file", digest).expect(0)
-    clusters.start("approve", file).expect(0)
-
-    assert run.expect(1).says("cluster dev", "it was rolled back", "--retry")
     assert clusters["prod"].recorder.launches() == 0
 
 

@@ -150,7 +150,12 @@ impl StateFlags {
         let kube = self.connect().await?;
         let is_operated = self.operated(&kube, &rollout).await?.is_some();
         let control = RolloutControl { cluster: Arc::new(kube), rollout };
-        if file.is_none() && !is_operated && control.cluster.read_record(&control.rollout).await?.is_none() {
+        // A fleet can pause a cluster that has no record yet.
+        let is_known = file.is_some()
+            || is_operated
+            || control.cluster.read_record(&control.rollout).await?.is_some()
+            || control.cluster.read_requests(&control.rollout).await?.is_some();
+        if !is_known {
             let (cluster, known) = (control.cluster.name(), control.cluster.records().await?);
             let guess = did_you_mean(&control.rollout, known.iter().map(|(name, _)| name.as_str()));
             return Err(Exit::new(

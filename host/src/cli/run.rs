@@ -80,7 +80,9 @@ impl<'a> RunOptions<'a> {
             refused => return Outcome::NotBegun(refused.map(drop)),
         };
         let control = runner.control().clone();
-        let hint = &resume_or_abort_hint(&control.rollout);
+        // A fleet's clusters may share the rollout's name, so a command by name could reach the wrong one.
+        let is_in_fleet = runner.intent().fleet_rollout.is_some();
+        let hint = &resume_or_abort_hint(if is_in_fleet { "-f FILE" } else { &control.rollout });
         let wind_down_at = self.max_duration.map(|limit| runner.now() + limit);
         match runner.roll(free_lease, wind_down_at, stop, self.output.sink().as_mut()).await {
             Ok((pools, history)) => {

@@ -66,7 +66,7 @@ pub async fn pause(PauseArgs { which, format, state }: PauseArgs) -> Result<(), 
             let watch = format!("`noderoll status {} --watch`", control.rollout);
             let nodes =
                 is_in_progress.then(|| format!("no more nodes start. Those in flight go on, as {watch} shows."));
-            let waves = fleet.map(|fleet| format!("the fleet {fleet} starts no later wave."));
+            let waves = fleet.map(|fleet| format!("the fleet {fleet} starts no further cluster."));
             nodes.iter().chain(&waves).for_each(|what| terminal::print(&sanitize(&format!("Paused: {what}"))));
         }
         Format::Text => terminal::print(&sanitize(&format!("{} paused it already, at {:.0}.", pause.by, pause.since))),

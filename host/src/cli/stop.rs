@@ -82,7 +82,7 @@ async fn stop(action: StopAction, args: &Args) -> Result<(), Exit> {
     } else if let Some(fleet) = overview.fleet.as_ref().filter(|_| is_idle_abort) {
         let message = format!("this cluster has nothing to undo, and the fleet {fleet} has not been stopped");
         return Err(Exit::new(Code::Failed, message).hint(format!(
-            "`noderoll pause {}` keeps later waves from starting, and `noderoll abort -f FLEET_FILE` ends the fleet's rollout",
+            "`noderoll pause {}` keeps further clusters from starting, and `noderoll abort -f FLEET_FILE` ends the fleet's rollout",
             control.rollout
         )));
     } else if is_idle_abort && overview.pause.is_none() {

@@ -62,6 +62,13 @@ impl ControlRequests {
         self.fleet.as_ref().filter(|it| it.rollout.end.is_none()).map(|it| it.rollout.fleet.as_str())
     }
 
+    /// Lifts the pause of a rollout that has ended. It stays during a fleet's rollout, since it also stops other clusters.
+    pub fn end_pause(&mut self) {
+        if self.unfinished_fleet().is_none() {
+            self.pause = None;
+        }
+    }
+
     pub fn open_stop(&self) -> Option<&StopRequest> {
         self.stop.as_ref().filter(|request| request.state == StopState::Open)
     }

@@ -100,6 +100,18 @@ impl RolloutControl {
         Ok(RecordStore::open(self.cluster.clone(), &self.rollout, "").await?.record)
     }
 
+    /// Stores an empty record if there is none, so that `list` shows the rollout although it has never had work.
+    pub async fn ensure_record(&self) -> ClusterResult<()> {
+        if retry_transient(|| self.cluster.read_record(&self.rollout)).await?.is_some() {
+            return Ok(());
+        }
+        let empty = Record::default().to_json();
+        match retry_transient(|| self.cluster.write_record(&self.rollout, &empty, None)).await {
+            Err(error) if error.kind != ApiErrorKind::Conflict => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     pub async fn requests(&self) -> ClusterResult<ControlRequests> {
         Ok(retry_transient(|| self.cluster.read_requests(&self.rollout)).await?.map(|it| it.value).unwrap_or_default())
     }

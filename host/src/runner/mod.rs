@@ -253,7 +253,7 @@ impl Runner {
         if self.observer.observed.requests.pause.is_some()
             && outcome.as_ref().is_ok_and(|pools| self.intent.ends_the_rollout(pools))
         {
-            let _ = timeout(FINAL_WRITE_TIMEOUT, self.control.update_requests(|requests| requests.pause = None)).await;
+            let _ = timeout(FINAL_WRITE_TIMEOUT, self.control.update_requests(ControlRequests::end_pause)).await;
         }
         let _ = timeout(FINAL_WRITE_TIMEOUT, history_recorder.close()).await;
         let _ = timeout(FINAL_WRITE_TIMEOUT, held_lease.release()).await;

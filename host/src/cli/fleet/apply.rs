@@ -73,6 +73,7 @@ async fn prepare(
 ) -> Result<Option<Planned>, Exit> {
     let stored = &clusters.read().await?;
     refuse_live_runners(clusters, stored).await?;
+    clusters.store_missed_end(stored).await?;
     let planned = Planner { clusters, stored, loader, is_only_planned: false, force, retry }.plan().await?;
     let event = json!({"time": planned.plan.time, "event": "fleet-planned", "plan": planned.plan});
     run_output::show_plan(format, &planned.plan.to_text(), &event, !is_confirmed);
@@ -108,21 +109,15 @@ async fn run_waves(
     output: &FleetOutput,
 ) -> Result<(), Exit> {
     let (waves, soak) = (&active.clusters.fleet.waves, Soak { active, loader, output });
-    // Whether the wave before has been found healthy a moment ago.
-    let mut is_just_checked = true;
+    let mut just_passed = None;
     for (position, wave) in waves.iter().enumerate() {
         let run = WaveRun::new(active, loader, planned, position, retry, output);
         if run.has_work() || !active.clusters.of_wave(position).all(|it| active.stage(it).has_passed()) {
             run.mark_clusters().await?;
-            if run.has_work() && (run.await_permission().await? || !is_just_checked) {
-                run.check_previous_wave().await?;
-            }
-            run.roll().await?;
+            run.roll(just_passed).await?;
             soak.pass(position).await?;
             output.about_wave(&wave.name, &FleetEvent::WavePassed);
-            is_just_checked = true;
-        } else {
-            is_just_checked = false;
+            just_passed = Some(position);
         }
     }
     active.complete().await

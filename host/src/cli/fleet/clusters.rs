@@ -14,7 +14,7 @@ use crate::{
         view,
     },
     cluster,
-    model::{FleetRollout, Pause},
+    model::{ControlRequests, FleetRollout},
     planner::fleet::{ClusterState, RollbackReach, WaveState, keep_latest},
     runner::RolloutControl,
     spec::{Fleet, FleetCluster, did_you_mean},
@@ -120,6 +120,22 @@ impl Clusters {
         Ok(Stored { rollout, clusters })
     }
 
+    /// Stores the end of the latest rollout in each cluster that was unreachable when it ended.
+    pub async fn store_missed_end(&self, stored: &Stored) -> Result<(), Exit> {
+        let Some(ended) = stored.rollout.as_ref().filter(|it| it.end.is_some()) else { return Ok(()) };
+        let end = |requests: &mut ControlRequests| {
+            let copy = requests.fleet.as_mut().map(|it| &mut it.rollout);
+            if let Some(copy) = copy.filter(|it| it.is_same_as(ended) && it.end.is_none()) {
+                copy.end.clone_from(&ended.end);
+            }
+        };
+        for cluster in self.all.iter().filter(|it| stored.overview(it).is_some_and(|it| it.fleet.is_some())) {
+            let written = cluster.control().await?.update_requests(end).await;
+            written.map_err(|error| Exit::from(error).in_cluster(&cluster.name))?;
+        }
+        Ok(())
+    }
+
     fn refuse_duplicates(&self) -> Result<(), Exit> {
         let mut names = HashMap::new();
         for cluster in self.all.iter().filter(|cluster| !cluster.id().is_empty()) {
@@ -157,16 +173,9 @@ impl Cluster {
         self.connection.get().map_or("", |connection| &connection.id)
     }
 
-    pub async fn pause(&self) -> Result<Option<Pause>, Exit> {
-        Ok(self.control().await?.requests().await?.pause)
-    }
-
     pub async fn state(&self, fleet: &str) -> Result<ClusterState, Exit> {
-        let read = async {
-            let control = self.control().await?;
-            Ok(ClusterState::new(fleet, &control.record().await?, &control.requests().await?))
-        };
-        read.await.map_err(|exit: Exit| exit.in_cluster(&self.name))
+        let control = self.control().await?;
+        Ok(ClusterState::new(fleet, &control.record().await?, &control.requests().await?))
     }
 
     async fn read(&self, fleet: &str) -> Result<(Option<FleetRollout>, ClusterState, Overview), Exit> {
@@ -220,6 +229,12 @@ impl Stored {
         let unknown = ClusterState::default();
         let states: Vec<_> = clusters.all.iter().map(|it| (it.wave, self.state(it).unwrap_or(&unknown))).collect();
         WaveState::of_all(&clusters.fleet.waves, &states, self.open_rollout().is_some())
+    }
+
+    /// The first wave that is not known to have passed, if one of its clusters could not be read.
+    pub fn unreadable_wave(&self, clusters: &Clusters) -> Option<usize> {
+        let first_open = self.waves(clusters).iter().position(|state| *state != WaveState::Passed);
+        first_open.filter(|wave| clusters.of_wave(*wave).any(|it| self.state(it).is_none()))
     }
 
     /// An error for each cluster that could not be read.

@@ -5,6 +5,7 @@ mod apply;
 mod clusters;
 mod loader;
 mod plan;
+mod preconditions;
 mod rollout;
 mod soak;
 mod status;

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::clusters::{Cluster, Clusters, REQUESTS_AT_ONCE};
@@ -16,7 +16,7 @@ use crate::{
         signals,
     },
     model::{ControlRequests, FleetEnd, FleetProgress, FleetRollout, Stage},
-    planner::fleet::{Ownership, join},
+    planner::fleet::{ClusterState, Ownership, join},
     runner::RunError,
 };
 
@@ -60,7 +60,11 @@ impl<'a> ActiveRollout<'a> {
     }
 
     pub async fn mark_up_to_date(&self, cluster: &Cluster) -> Result<(), Exit> {
-        let state = cluster.state(&self.rollout.fleet).await?;
+        let read = async {
+            cluster.control().await?.ensure_record().await?;
+            cluster.state(&self.rollout.fleet).await
+        };
+        let state = read.await.map_err(|exit| exit.in_cluster(&cluster.name))?;
         self.store_stage(cluster, Stage::UpToDate, |progress| state.note_end(progress)).await
     }
 
@@ -84,15 +88,35 @@ impl<'a> ActiveRollout<'a> {
     }
 
     pub async fn update<T>(&self, cluster: &Cluster, change: impl Fn(&mut FleetProgress) -> T) -> Result<T, Exit> {
-        let change = |requests: &mut ControlRequests| join(&mut requests.fleet, &self.rollout).map(&change);
-        let changed = cluster.control().await?.update_requests(change).await;
-        changed.map_err(|error| Exit::from(error).in_cluster(&cluster.name))?.map_err(lost)
+        update_requests(cluster, |requests| join(&mut requests.fleet, &self.rollout).map(&change)).await
     }
 
-    /// Ends the rollout. One copy that says so is enough, and the baselines have no further use.
+    /// Fails if a cluster that the fleet has finished, and that is in this state, has been rolled back since.
+    pub fn refuse_rolled_back(&self, state: &ClusterState) -> Result<(), Exit> {
+        if state.is_rolled_back_in(&self.rollout) {
+            return Err(Exit::new(Code::Failed, "it has been rolled back, so the fleet's rollout stops").advise(
+                "`noderoll rollback -f FILE` rolls back the other clusters too; to go on, give it a new template or target",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Ends the rollout, unless a cluster has been rolled back. One copy that says so is enough. The baselines have no
+    /// further use, and a pause would only hold up the next rollout.
     pub async fn complete(&self) -> Result<(), Exit> {
-        let end = |it: &mut FleetProgress| (it.rollout.end, it.baseline) = (Some(FleetEnd::Completed), None);
-        let writes = stream::iter(&self.clusters.all).map(|it| self.update(it, end)).buffered(REQUESTS_AT_ONCE);
+        let check = async |cluster: &Cluster| match cluster.state(&self.rollout.fleet).await {
+            Ok(state) => self.refuse_rolled_back(&state).map_err(|exit| exit.in_cluster(&cluster.name)),
+            Err(_) => Ok(()),
+        };
+        let clusters = || stream::iter(&self.clusters.all);
+        clusters().map(check).buffered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
+        let end = |requests: &mut ControlRequests| {
+            let progress = join(&mut requests.fleet, &self.rollout)?;
+            (progress.rollout.end, progress.baseline) = (Some(FleetEnd::Completed), None);
+            requests.end_pause();
+            Ok(())
+        };
+        let writes = clusters().map(|it| update_requests(it, end)).buffered(REQUESTS_AT_ONCE);
         writes.collect::<Vec<_>>().await.into_iter().reduce(Result::or).unwrap_or(Ok(()))
     }
 
@@ -151,6 +175,14 @@ impl<'a> ActiveRollout<'a> {
             exit = ownership_lost => Err(exit),
         }
     }
+}
+
+async fn update_requests<T>(
+    cluster: &Cluster,
+    change: impl Fn(&mut ControlRequests) -> Result<T, Ownership>,
+) -> Result<T, Exit> {
+    let changed = cluster.control().await?.update_requests(change).await;
+    changed.map_err(|error| Exit::from(error).in_cluster(&cluster.name))?.map_err(lost)
 }
 
 fn lost(ownership: Ownership) -> Exit {

@@ -20,7 +20,7 @@ use crate::{
         setup::Setup,
         view::fleet::{FleetEvent, FleetOutput},
     },
-    model::{Phase, Stage, Step, Timestamp},
+    model::{Stage, Step, Timestamp},
     planner::{self, Intent, WaveSoak},
     plugin::{Credentials, Pins},
 };
@@ -64,10 +64,9 @@ impl Soak<'_> {
         active.unless_stopped(soaks).await
     }
 
-    /// Checks a wave that has passed some time ago.
-    pub async fn check_again(&self, position: usize) -> Result<(), Exit> {
-        let clusters = stream::iter(self.active.clusters.of_wave(position)).map(Ok);
-        self.active.unless_stopped(clusters.try_for_each_concurrent(PLANS_AT_ONCE, |it| self.watch(it, None))).await
+    /// Checks clusters that were found healthy some time ago.
+    pub async fn check_again(&self, clusters: &[&Cluster]) -> Result<(), Exit> {
+        stream::iter(clusters).map(Ok).try_for_each_concurrent(PLANS_AT_ONCE, |it| self.watch(it, None)).await
     }
 
     async fn set_stages(&self, clusters: &[&Cluster], stage: Stage) -> Result<(), Exit> {
@@ -129,7 +128,8 @@ impl Soak<'_> {
         loop {
             setup.runner.await_change(Duration::ZERO).await?;
             let plan = setup.plan(false).await?;
-            if let Some(Err(exit)) = target.map(|target| target.check(&plan, setup)) {
+            let kept = self.active.refuse_rolled_back(&cluster.state(&self.active.rollout.fleet).await?);
+            if let Err(exit) = kept.and_then(|()| target.map_or(Ok(()), |target| target.check(&plan, setup))) {
                 return Ok(Some(exit));
             }
             let Some(pool) = plan.pools.iter().find(|it| it.unfinished || it.status.outdated > 0) else {
@@ -137,14 +137,7 @@ impl Soak<'_> {
             };
             if began.elapsed() >= lag {
                 let exit = Exit::new(Code::Failed, format!("pool {} is no longer up to date", pool.status.name));
-                let was_rolled_back =
-                    pool.last_result.as_ref().is_some_and(|it| it.ending.phase() == Phase::RolledBack);
-                return Ok(Some(exit.advise(match was_rolled_back {
-                    true => {
-                        "it was rolled back: change the target and apply again, or pass --retry to try the same one"
-                    }
-                    false => "the same command rolls it again, before any later wave",
-                })));
+                return Ok(Some(exit.advise("the same command rolls it again, before any later wave")));
             }
             setup.runner.meanwhile(sleep(POLL_INTERVAL)).await;
         }

@@ -88,6 +88,11 @@ pub async fn approve(fleet: Fleet, flags: &StateFlags, pools: &[String], format:
         stored.is_changed(cluster) && chosen.is_none_or(|it| it == cluster.position)
     };
     let steps = steering.each(is_begun, async |control| control.approve(pools).await).await;
+    if let Some(wave) = steering.stored.unreadable_wave(&steering.clusters).filter(|_| steps.is_empty()) {
+        let wave = &steering.clusters.fleet.waves[wave].name;
+        let message = format!("no wave can be approved while a cluster of wave {wave} cannot be read");
+        return steering.fail(Exit::new(Code::Failed, message).advise("run this again once that cluster answers"));
+    }
     if steps.is_empty() {
         let exit =
             Exit::new(Code::Failed, format!("no wave or step of the fleet {} waits for approval", steering.name()));

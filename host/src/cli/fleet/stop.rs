@@ -47,6 +47,7 @@ pub async fn stop(
     }
     let (loader, clusters) = (&Loader::new(flags)?, &Clusters::select(fleet, &flags.state)?);
     let (stop, stored) = (Stop { action, clusters, loader }, clusters.read().await?);
+    clusters.store_missed_end(&stored).await?;
     let names = stop.affected(&stored).map(|cluster| &cluster.name).join(", ");
     let is_paused = clusters.all.iter().any(|it| stored.state(it).is_some_and(|state| state.pause.is_some()));
     let shortfalls = stop.shortfalls(&stored);

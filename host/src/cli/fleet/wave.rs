@@ -4,19 +4,15 @@ use std::sync::Arc;
 
 use futures::{StreamExt, future::ready, stream};
 use itertools::Itertools;
-use tokio::{
-    sync::Mutex,
-    time::{Instant, sleep},
-};
 
 use super::{
     clusters::Cluster,
     loader::{Loader, Purpose},
     plan::Planned,
-    rollout::{ActiveRollout, POLL_INTERVAL},
+    preconditions::Preconditions,
+    rollout::ActiveRollout,
     soak::Soak,
     trouble::{Trouble, WatchedOutput},
-    waits::WaveWaits,
 };
 use crate::{
     cli::{
@@ -39,12 +35,9 @@ pub struct WaveRun<'a> {
     loader: &'a Loader,
     planned: &'a Planned,
     output: &'a FleetOutput,
-    position: usize,
     wave: &'a Wave,
-    waits: WaveWaits<'a>,
+    preconditions: Preconditions<'a>,
     trouble: Arc<Trouble>,
-    /// When the latest check of the previous wave ended.
-    previous_checked_at: Mutex<Option<Instant>>,
     retry: bool,
     /// The clusters that have work, those that an earlier run has begun first.
     to_roll: Vec<&'a Cluster>,
@@ -66,15 +59,14 @@ impl<'a> WaveRun<'a> {
             .partition_map(
                 |(it, plan)| if plan.has_work { itertools::Either::Left(it) } else { itertools::Either::Right(it) },
             );
+        let trouble = Arc::<Trouble>::default();
         Self {
             active,
             loader,
             planned,
             output,
-            position,
-            waits: WaveWaits { active, output, wave: position },
-            trouble: Arc::default(),
-            previous_checked_at: Mutex::default(),
+            preconditions: Preconditions::new(Soak { active, loader, output }, position, Arc::clone(&trouble)),
+            trouble,
             wave: &active.clusters.fleet.waves[position],
             retry,
             to_roll,
@@ -97,33 +89,17 @@ impl<'a> WaveRun<'a> {
         Ok(())
     }
 
-    /// Waits for the wave's approval, and for the earlier waves to allow it. Returns whether it had to wait.
-    pub async fn await_permission(&self) -> Result<bool, Exit> {
+    /// Rolls `maxParallel` clusters at a time. Those that have failed before must succeed before another starts.
+    ///
+    /// `just_passed` is the wave that has been found healthy a moment ago.
+    pub async fn roll(&self, just_passed: Option<usize>) -> Result<(), Exit> {
+        if !self.has_work() {
+            return Ok(());
+        }
         let is_missing = |it: &&Cluster| self.wave.approval && self.planned.states[it.position].approval.is_none();
         let unapproved = self.to_roll.iter().copied().filter(is_missing).collect_vec();
-        if !unapproved.is_empty() {
-            self.waits.await_approval(&unapproved).await?;
-        }
-        Ok(self.waits.await_earlier_waves().await? || !unapproved.is_empty())
-    }
-
-    /// Checks the wave before this one, which has passed some time ago. Clusters that ask at once share one check.
-    pub async fn check_previous_wave(&self) -> Result<(), Exit> {
-        let Some(previous) = self.position.checked_sub(1) else { return Ok(()) };
-        let asked_at = Instant::now();
-        let mut checked_at = self.previous_checked_at.lock().await;
-        if checked_at.is_none_or(|it| it < asked_at) {
-            Soak { active: self.active, loader: self.loader, output: self.output }.check_again(previous).await?;
-            *checked_at = Some(Instant::now());
-        }
-        Ok(())
-    }
-
-    /// Rolls `maxParallel` clusters at a time. Those that have failed before must succeed before another starts.
-    pub async fn roll(&self) -> Result<(), Exit> {
-        if self.has_work() {
-            self.output.about_wave(&self.wave.name, &FleetEvent::WaveStarted { clusters: self.to_roll.len() });
-        }
+        self.preconditions.await_for_wave(&unapproved, just_passed).await?;
+        self.output.about_wave(&self.wave.name, &FleetEvent::WaveStarted { clusters: self.to_roll.len() });
         let have_failed = self.to_roll.partition_point(|it| matches!(self.active.stage(it), Stage::Failed { .. }));
         let (first, rest) = self.to_roll.split_at(have_failed);
         for batch in [first, rest] {
@@ -162,16 +138,10 @@ impl<'a> WaveRun<'a> {
         roll.await.inspect_err(|_| self.trouble.note_failure())
     }
 
-    /// Waits out a pause, and marks the cluster as begun. Returns false if another cluster has failed meanwhile.
+    /// Waits until the cluster may start, and marks it as begun. Returns false if another cluster has failed meanwhile.
     async fn start(&self, cluster: &Cluster) -> Result<bool, Exit> {
         self.active.check_time()?;
-        let pause = cluster.pause().await.map_err(|exit| exit.in_cluster(&cluster.name))?;
-        // The runner of a cluster in mid-rollout finishes the nodes in flight, and then waits itself.
-        if let Some(pause) = pause.filter(|_| self.active.stage(cluster) == Stage::Pending) {
-            self.waits.await_resume(cluster, pause, || self.trouble.has_failure()).await?;
-            self.check_previous_wave().await?;
-        }
-        self.await_reachable_clusters(cluster).await?;
+        self.preconditions.await_for_cluster(cluster).await?;
         if self.trouble.has_failure() {
             return Ok(false);
         }
@@ -180,20 +150,6 @@ impl<'a> WaveRun<'a> {
         self.active.check_ownership().await?;
         self.active.mark_rolling(cluster).await?;
         self.active.check_ownership().await.map(|()| true)
-    }
-
-    /// A cluster in flight that cannot be reached may have been broken by the release. It either returns or fails.
-    async fn await_reachable_clusters(&self, waiting: &Cluster) -> Result<(), Exit> {
-        if self.trouble.has_unreachable_cluster() {
-            self.output.about_cluster(&self.wave.name, &waiting.name, &FleetEvent::ClusterHeldBack);
-        }
-        let reached = async {
-            while self.trouble.has_unreachable_cluster() {
-                sleep(POLL_INTERVAL).await;
-            }
-            Ok(())
-        };
-        self.active.unless_stopped(reached).await
     }
 
     async fn run(&self, cluster: &Cluster) -> Result<(), Exit> {

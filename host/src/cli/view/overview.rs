@@ -39,7 +39,7 @@ pub fn overview(overview: &Overview) -> String {
     let runner = runner_line(*time, runner.as_ref(), *state == State::Unfinished, pause.as_ref());
     let fleet = fleet.as_ref().map(|fleet| {
         let pause = if pause.is_some() { "The pause".to_owned() } else { format!("`noderoll pause {rollout}`") };
-        sanitize(&format!("The fleet {fleet} has not finished. {pause} keeps its later waves from starting."))
+        sanitize(&format!("The fleet {fleet} has not finished. {pause} keeps its other clusters from starting."))
     });
     let rows = pools.iter().map(|it| {
         let counts = [it.size, it.outdated, Some(it.rolled), Some(it.in_flight as u32)];

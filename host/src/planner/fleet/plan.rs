@@ -72,7 +72,7 @@ impl ClusterPlan {
             revisions: revisions(plan, rollout),
             is_rolling_back: plan.rolls_back(),
             plugins: plan.plugins.iter().filter(|plugin| plugin.source.is_some()).cloned().collect(),
-            concerns: plan.concerns.clone(),
+            concerns: plan.concerns.iter().cloned().map(for_the_fleet).collect(),
             cluster: Some(plan.cluster.clone()),
             ..Self::default()
         }
@@ -115,4 +115,9 @@ pub fn revisions(plan: &Plan, rollout: &Rollout) -> BTreeSet<String> {
             .collect_vec()
     };
     plan.pools.iter().flat_map(of_pool).collect()
+}
+
+/// A command by name would act on the current context, which may be another cluster.
+fn for_the_fleet(concern: Concern) -> Concern {
+    if concern.code == "paused" { concern.remedy("run `noderoll resume -f FILE`") } else { concern }
 }

@@ -7,7 +7,8 @@ use serde::Serialize;
 use super::rollout::Ownership;
 use crate::{
     model::{
-        Approval, Changes, ControlRequests, FleetProgress, FleetRollout, Pause, Record, RollbackPhase, Stage, Timestamp,
+        Approval, Changes, ControlRequests, Ending, FleetProgress, FleetRollout, Pause, Record, RollbackPhase, Stage,
+        Timestamp,
     },
     spec::Wave,
 };
@@ -26,6 +27,9 @@ pub struct ClusterState {
     last_result: Option<Timestamp>,
     /// Whether a rollout outside the fleet has begun or ended since the fleet finished with it.
     is_rolled_outside: bool,
+    is_rolling_back: bool,
+    /// When a rollback of one of its pools last ended, unless that pool has been rolled since.
+    rolled_back_at: Option<Timestamp>,
     /// The revisions that its latest rollout has taken its pools to, or tried to.
     latest_revisions: BTreeSet<String>,
     rejected_revisions: BTreeSet<String>,
@@ -67,7 +71,10 @@ impl ClusterState {
             let ended_since = record.results.iter().filter(|(_, result)| result.at > time).map(|(pool, _)| pool);
             ended_since.chain(record.pools.keys()).any(goes_forward)
         };
+        let rolled_back = record.results.values().filter(|result| matches!(result.ending, Ending::RolledBack { .. }));
         Self {
+            is_rolling_back: !record.pools.keys().all(goes_forward),
+            rolled_back_at: rolled_back.map(|result| result.at).max(),
             is_rolled_outside: changes.as_ref().and_then(|it| it.ended_at).is_some_and(is_rolled_since),
             latest_revisions: latest.flat_map(|it| it.revisions.union(&it.former_revisions)).cloned().collect(),
             rejected_revisions: record.rollbacks.values().flat_map(|it| &it.rejected).cloned().collect(),
@@ -94,6 +101,11 @@ impl ClusterState {
     pub fn is_changed(&self, latest: &FleetRollout) -> bool {
         let is_recent = self.rollout.map(|(_, began)| began) > latest.last_completed;
         is_recent && self.changes.as_ref().is_some_and(|changes| self.has_run_since(changes.since))
+    }
+
+    /// Whether a rollback is under way in it, or has ended since this rollout began.
+    pub fn is_rolled_back_in(&self, rollout: &FleetRollout) -> bool {
+        self.is_rolling_back || self.rolled_back_at >= Some(rollout.began)
     }
 
     fn has_run_since(&self, time: Timestamp) -> bool {

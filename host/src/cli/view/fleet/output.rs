@@ -21,7 +21,7 @@ use crate::{
 #[derive(Display, Serialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub enum FleetEvent {
-    #[display("waiting for `noderoll approve` with the fleet file")]
+    #[display("waiting for `noderoll approve -f FILE`")]
     WaveAwaitingApproval,
     #[display("approved by {by}")]
     WaveApproved { by: String },
@@ -31,9 +31,9 @@ pub enum FleetEvent {
     WaveSoaking { until: Timestamp },
     #[display("passed")]
     WavePassed,
-    #[display("paused by {by}: waiting for `noderoll resume`")]
+    #[display("paused by {by}: waiting for `noderoll resume -f FILE`")]
     ClusterPaused { by: String },
-    #[display("the next wave waits until this cluster answers: {error}")]
+    #[display("no further cluster starts until this one answers: {error}")]
     ClusterUnreachable { error: String },
     #[display("waiting until the clusters in flight can be reached")]
     ClusterHeldBack,

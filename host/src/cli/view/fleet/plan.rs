@@ -107,7 +107,7 @@ impl FleetPlan {
         let work = format!("{with_work} of {} to roll", count(all, "cluster"));
         match (&self.restarts_because, self.resumes) {
             _ if self.clusters().any(ClusterPlan::is_blocked) => format!("blocked, with {work}"),
-            (_, Some(began)) => format!("{work}; this goes on with the rollout that began at {began:.0}"),
+            (_, Some(began)) => format!("{work}; this continues the rollout that began at {began:.0}"),
             _ if with_work == 0 => format!("up to date, with {}", count(all, "cluster")),
             (Some(reason), _) => format!("{work}; this begins again at the first wave, as {reason}"),
             (None, None) => work,

@@ -115,13 +115,19 @@ impl FleetStatus {
                 .to_owned();
         };
         let wave = self.waves.iter().find(|wave| wave.state != WaveState::Passed);
+        let is_unknown = wave.is_some_and(|wave| wave.clusters.iter().any(|it| it.state == UNREACHABLE));
         let state = match (&self.end, wave.map(|wave| (&wave.name, wave.state))) {
             (Some(end), _) => end.to_string(),
-            (None, Some((name, WaveState::AwaitingApproval))) => format!("wave {name} waits for `noderoll approve`"),
+            (None, Some((name, state))) if is_unknown && state != WaveState::Failed => {
+                format!("a cluster of wave {name} cannot be read, so it is not known which wave is next")
+            }
+            (None, Some((name, WaveState::AwaitingApproval))) => {
+                format!("wave {name} waits for `noderoll approve -f FILE`")
+            }
             (None, Some((name, WaveState::Failed))) => format!("wave {name} has failed"),
             (None, Some((name, WaveState::Pending))) => format!("wave {name} is next"),
             (None, Some((name, state))) => format!("wave {name} is {state}"),
-            (None, None) => FleetEnd::Completed.to_string(),
+            (None, None) => "no wave is left, but `noderoll apply -f FILE` has not completed".to_owned(),
         };
         format!("{state}. Its rollout began at {began:.0}.")
     }
