@@ -31,7 +31,14 @@ pub struct Recovery {
 impl Recovery {
     /// Whether the drain began before the pod was created.
     pub fn began_before(&self, pod: &Pod) -> bool {
-        pod.metadata.creation_timestamp + CLOCK_SKEW >= self.since
+        pod.is_created_since(self.since)
+    }
+}
+
+impl Pod {
+    /// Whether it may have been created at or after this time on the runner's clock.
+    pub fn is_created_since(&self, time: Timestamp) -> bool {
+        self.metadata.creation_timestamp + CLOCK_SKEW >= time
     }
 }
 

@@ -16,6 +16,7 @@ mod new_machines;
 mod pace;
 mod previous_target;
 mod recovery;
+mod recovery_in_later_runs;
 mod rollback;
 mod runner;
 mod runner_troubles;

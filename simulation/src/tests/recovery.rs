@@ -12,18 +12,18 @@ use super::*;
 const CRASH_AT_ONCE: Flaw = Flaw::PodsCrash(Duration::ZERO);
 
 /// As many nodes as services, each with one replica of one CPU and no budget, and no other node to go to.
-fn services(count: u32) -> Scenario {
+pub fn services(count: u32) -> Scenario {
     let mut scenario = Scenario { has_only_groups: true, ..Scenario::plain(count).in_one_zone() };
     let service = |index| App { cpu: Some("1"), ..App::new(&format!("service{index}"), AppKind::Deployment, 1, None) };
     scenario.apps = (0..count).map(service).collect();
     scenario
 }
 
-fn only(app: App, nodes: u32) -> Scenario {
+pub fn only(app: App, nodes: u32) -> Scenario {
     Scenario { apps: vec![app], ..services(nodes) }
 }
 
-fn soaking(mut scenario: Scenario) -> Scenario {
+pub fn soaking(mut scenario: Scenario) -> Scenario {
     scenario.pool().steps = vec![PoolStep { nodes: Amount::Nodes(1), soak: seconds(900), approval: false }];
     scenario
 }
@@ -33,7 +33,7 @@ fn rolling_back(mut scenario: Scenario) -> Scenario {
     scenario
 }
 
-fn with_rules(mut scenario: Scenario) -> Scenario {
+pub fn with_rules(mut scenario: Scenario) -> Scenario {
     scenario.rollout.spec.policies.push(PluginUse::new("rules"));
     scenario
 }
@@ -47,7 +47,7 @@ impl Harness {
         })
     }
 
-    async fn most_pods_down<T>(&self, during: impl Future<Output = T>) -> u32 {
+    pub async fn most_pods_down<T>(&self, during: impl Future<Output = T>) -> u32 {
         let mut most = 0;
         let watch = async {
             loop {

@@ -145,6 +145,22 @@ fn a_run_does_not_take_a_stale_listing_of_the_last_ones_hold_for_the_present() {
 }
 
 #[test]
+fn an_instance_that_a_scale_in_has_left_behind_takes_the_place_of_a_replacement() {
+    let mut scenario = Scenario::plain(3).in_one_zone().without_surge();
+    (scenario.groups[0].protection, scenario.groups[0].settings.min) = (Some(false), 0);
+    play(scenario, async |harness| {
+        let scale_in = async {
+            harness.until_events(2, |what| matches!(what, EventKind::Draining { .. })).await;
+            harness.sim.with(|world| world.needs_reconcile |= scale(world, 0, -1).is_some());
+        };
+
+        tokio::join!(harness.rolls(), scale_in);
+
+        assert_eq!((harness.size(), harness.machines("v2").0), (2, 2));
+    });
+}
+
+#[test]
 fn a_scale_in_that_the_protection_holds_back_is_carried_out_by_a_drain() {
     let mut scenario = Scenario::plain(4).in_one_zone();
     (scenario.groups[0].protection, scenario.groups[0].settings.min) = (Some(false), 1);

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{moving::is_going, read_now::read_recently};
 use crate::{
-    model::{Action, Budget, ClusterView, Pod, Reply, Shape, Subject, Wait, Workload},
+    model::{Action, Budget, ClusterView, Pod, Reply, Shape, Subject, Timestamp, Wait, Workload},
     planner::{
         effects::Effects,
         symptom::{Symptom, cause_among},
@@ -70,7 +70,7 @@ pub fn unconfirmed_replica(effects: &mut Effects, pod: &Pod, budget: Option<&Bud
 }
 
 /// A workload without a budget is disrupted no more than its own rolling update would disrupt it.
-pub fn max_unavailable(effects: &Effects, pod: &Pod) -> Option<Wait> {
+pub fn max_unavailable(effects: &Effects, pod: &Pod, unrecorded_since: Option<Timestamp>) -> Option<Wait> {
     let cluster = effects.cluster();
     let is_limited = || cluster.budgets_of(pod).is_empty() || would_not_be_recreated(cluster, pod);
     let workload = replicated(cluster, pod).filter(|_| pod.is_ready() && is_limited())?;
@@ -78,7 +78,9 @@ pub fn max_unavailable(effects: &Effects, pod: &Pod) -> Option<Wait> {
     let (most, wanted) = match &workload.shape {
         // Its pods that were unready before do not count, or one broken pod would hold every drain.
         Shape::Deployment(deployment) => {
-            (deployment.max_unavailable.max(1), ready_before(effects, pod, &ready).min(deployment.replicas))
+            let replaced = unrecorded_since.map_or(0, |since| count_being_replaced(cluster, pod, since));
+            let before = ready_before(effects, pod, &ready).max(ready.len() as u32 + replaced);
+            (deployment.max_unavailable.max(1), before.min(deployment.replicas))
         }
         // Its members may need a quorum, so any that is down counts.
         Shape::StatefulSet { replicas, .. } => (1, *replicas),
@@ -100,6 +102,14 @@ pub fn would_not_be_recreated(cluster: &ClusterView, pod: &Pod) -> bool {
     let is_failing = |pod: &Pod| pod.is_active() && !pod.is_ready() && Symptom::of(cluster, pod, &[]).is_failing();
     matches!(cluster.workload_of(pod), Some(Workload { shape: Shape::StatefulSet { is_ordered: true, .. }, .. }))
         && siblings(cluster, pod).any(|other| ordinal(other) < ordinal(pod) && is_failing(other))
+}
+
+/// How many of the workload's pods have been deleted since then, and have no ready replacement yet.
+fn count_being_replaced(cluster: &ClusterView, pod: &Pod, since: Timestamp) -> u32 {
+    let is_starting = |it: &Pod| it.is_active() && !it.is_ready() && it.is_created_since(since);
+    let is_stopping = |it: &Pod| it.metadata.deletion_timestamp >= Some(since) && it.is_terminating();
+    let count = |is_counted: &dyn Fn(&Pod) -> bool| siblings(cluster, pod).filter(|it| is_counted(it)).count() as u32;
+    count(&is_starting).max(count(&is_stopping))
 }
 
 /// How many ready pods a Deployment's ReplicaSets had before the drains, as far as they still want them.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    model::{InstanceContext, LabelSelector, NodeEntry, Subject},
+    model::{InstanceContext, LabelSelector, NodeEntry, Subject, Timestamp},
     spec,
 };
 
@@ -16,6 +16,8 @@ pub struct NodeDrain<'a> {
     pub(super) options: &'a DrainOptions,
     /// The node is new and is being taken back, so it may be the reason why a pod is not ready.
     pub deletes_unready: bool,
+    /// Set if the record does not say how ready its pods' workloads were: when the first such drain began.
+    pub unrecorded_since: Option<Timestamp>,
 }
 
 /// What `kubectl drain` can be asked for, and a rollout cannot.
@@ -44,7 +46,7 @@ impl<'a> NodeDrain<'a> {
             forget_deleted_after: None,
             machine_stays: false,
         };
-        Self { subject, entry, instance, settings, options: &DEFAULT, deletes_unready: false }
+        Self { subject, entry, instance, settings, options: &DEFAULT, deletes_unready: false, unrecorded_since: None }
     }
 
     pub fn with_options(self, options: &'a DrainOptions) -> Self {

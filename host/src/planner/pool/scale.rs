@@ -71,7 +71,9 @@ pub fn adopt_blocked_scale_ins(pool: &mut PoolMut, effects: &mut Effects) -> Res
     for group in pool.view().recorded_groups().collect_vec() {
         let (view, hold) = (pool.view(), pool.record.groups[&group.id].hold.as_ref());
         let is_protected = hold.is_some_and(|hold| hold.protects);
-        if !is_protected || view.is_changing_size(group) || view.surge_of(group) < 0 {
+        // The launch of a replacement raises the size too, but the instances that are there may leave no room for it.
+        let awaits_launch = || view.surge_of(group) < 0 && (view.is_old_group(group) || Counts::of(view).room() > 0);
+        if !is_protected || view.is_changing_size(group) || awaits_launch() {
             continue;
         }
         let to = group.count_alive().min(group.bounds.max.unwrap_or(u32::MAX));

@@ -26,6 +26,8 @@ pub struct Check<'c> {
     pub settle: Duration,
     /// The node is cordoned, and its machine is still as it was.
     pub is_draining: bool,
+    /// Its pods are still being evicted, which goes on for as long as the cloud is being asked to take the machine down.
+    pub is_emptying: bool,
     /// For how long more room may be on its way, if it is.
     pub capacity_due: Option<Duration>,
     /// Whether an unschedulable pod may find room only once the machine has been replaced or updated.
@@ -83,7 +85,7 @@ impl Check<'_> {
         let mut is_short = false;
         for uid in recovery.workloads.keys().cloned().collect_vec() {
             let expected = (uid.as_str(), &recovery.workloads[&uid]);
-            let shortfall = Shortfall::of(effects.cluster(), recovery, expected, self.is_draining, self.is_new_node);
+            let shortfall = Shortfall::of(effects.cluster(), recovery, expected, self.is_emptying, self.is_new_node);
             to_evict += shortfall.to_evict;
             except
                 .extend((shortfall.ready < expected.1.ready.min(expected.1.moved)).then(|| shortfall.workload.clone()));

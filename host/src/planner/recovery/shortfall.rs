@@ -32,12 +32,12 @@ pub struct Shortfall<'a> {
 }
 
 impl<'a> Shortfall<'a> {
-    /// While the node `is_draining`, the pods on it are as good as gone.
+    /// While the node `is_emptying`, the pods on it are as good as gone.
     pub fn of(
         cluster: &'a ClusterView,
         recovery: &Recovery,
         (uid, expected): (&str, &Expected),
-        is_draining: bool,
+        is_emptying: bool,
         is_new_node: &dyn Fn(&str) -> bool,
     ) -> Self {
         let workload = cluster.workload(uid);
@@ -49,10 +49,10 @@ impl<'a> Shortfall<'a> {
         // A ReplicaSet that has shrunk may be making way for another of its Deployment's.
         let deployment = workload.filter(|_| replicas < expected.ready).and_then(|it| deployment_of(cluster, it));
         let owner = deployment.map_or(uid, |it| &it.id.uid);
-        let leaving = if is_draining { cluster.pods_of_on(owner, &recovery.node) } else { Vec::new() };
+        let leaving = if is_emptying { cluster.pods_of_on(owner, &recovery.node) } else { Vec::new() };
         let ready_and_leaving = leaving.iter().filter(|pod| pod.is_ready()).count() as u32;
         let mut not_ready = cluster.unready_pods_of(owner);
-        not_ready.retain(|pod| !is_draining || *pod.spec.node_name != recovery.node);
+        not_ready.retain(|pod| !is_emptying || *pod.spec.node_name != recovery.node);
         let has_done_its_work =
             |pod: &Pod| pod.runs_to_completion() && *pod.status.phase == "Succeeded" && recovery.began_before(pod);
         let counts_as_ready = |pod: &Pod| has_done_its_work(pod) || (pod.is_active() && is_excused(pod));

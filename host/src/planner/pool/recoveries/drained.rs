@@ -55,6 +55,12 @@ impl DrainedNode<'_> {
             && view.is_alive(&self.id)
     }
 
+    fn is_emptying(&self, view: PoolView) -> bool {
+        let state = view.record.retiring.get(&self.id).map(Retirement::state);
+        matches!(state, Some(NodeState::Draining | NodeState::Removing(_) | NodeState::Updating(_)))
+            && view.is_alive(&self.id)
+    }
+
     /// Whether the drain is from before the rollback that is under way, which it must not hold up.
     fn predates_the_rollback(&self, pool: &ObservedPool) -> bool {
         self.recovery.is_rollback != pool.is_rolling_back
@@ -73,6 +79,7 @@ impl DrainedNode<'_> {
             timeout: spec.drain.recovery_timeout,
             settle: spec.settle,
             is_draining: self.is_draining(view),
+            is_emptying: self.is_emptying(view),
             capacity_due: self
                 .is_capacity_due(view, counts)
                 .then_some(spec.ready_timeout + view.strategy.update_time(spec)),

@@ -16,7 +16,7 @@ pub struct Recoveries {
     /// The nodes whose pods' replacements seem to be failing.
     pub(super) failing: Vec<String>,
     pub(super) regressions: Vec<Wait>,
-    /// An earlier run has left workloads short.
+    /// An earlier run has left workloads short, and replacing more nodes will not help them.
     pub(super) has_unrecovered: bool,
     /// What holds this run up for those, if anything does.
     pub(super) unrecovered_wait: Option<Wait>,

@@ -15,6 +15,7 @@ use crate::{
             handle::PoolMut,
         },
         recovery::{Check, Evidence, Outcome},
+        time::Timer,
         view::{Counts, Member},
         workloads::WAIT_FOR_REPLACEMENT,
     },
@@ -52,6 +53,7 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, evidence: &mut Evidence
         timeout: view.spec.drain.recovery_timeout,
         settle: view.spec.settle,
         is_draining: false,
+        is_emptying: false,
         capacity_due: is_busy.then_some(view.spec.ready_timeout),
         needs_its_replacement: &|_, _| false,
         is_new_node: &is_new_node,
@@ -62,9 +64,8 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, evidence: &mut Evidence
         Outcome::Waiting(progress) => (None, progress),
     };
     pool.rollout.unrecovered.entry(observed.name.clone()).and_modify(|known| known.recovery = recovery.clone());
-    all.has_unrecovered = true;
 
-    // Rolling on to another target may be what fixes them.
+    // Rolling on to another target may be what fixes them, so nothing waits for them until no old node is left.
     let has_their_pods = |it: &Member| {
         it.has_mark(Mark::PodsFailed) || progress.replacements.iter().any(|on| *on.pod.spec.node_name == it.name())
     };
@@ -74,8 +75,12 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, evidence: &mut Evidence
     if has_another_target && counts.queued > 0 {
         return;
     }
-    all.unrecovered_wait = progress.waiting.first().cloned();
+    (all.has_unrecovered, all.unrecovered_wait) = (true, progress.waiting.first().cloned());
     effects.wait_for_all(progress.waiting.clone());
+    if cause.is_none() {
+        // They have `drain.recoveryTimeout`, which may be longer than the pool's own deadline.
+        effects.reset_timer(Timer::Progress, Subject::Pool);
+    }
     let Some(cause) = cause.filter(|_| !is_busy) else { return };
     let remedy = format!(
         "fix the cause or the target and run again, or roll back; if they need not come back, annotate them \
