@@ -76,6 +76,9 @@ async fn run_to_the_end(harness: &Harness) {
             _ if has_only_runner_faults => break,
             (Outcome::Done, _) | (Outcome::RolledBack, Goal::RollBack) => break,
             (Outcome::Refused(why), Goal::RollBack) if why.contains("roll") => goal = Goal::Undo,
+            (Outcome::Refused(why), _) if why.contains("the only control-plane node") => {
+                harness.sim.with(faults::replace_lost_control_plane_machines);
+            }
             _ => {}
         }
         harness.sim.with(faults::repair);

@@ -38,6 +38,35 @@ fn no_old_node_is_touched_for_a_spare_that_never_joins_however_the_listing_lags(
 }
 
 #[test]
+fn a_listing_from_before_a_machine_was_launched_does_not_prove_that_it_has_been_removed() {
+    let mut scenario = lagging(Scenario::plain(0).in_one_zone().without_surge(), 120);
+    (scenario.groups[0].settings, scenario.apps) = (Settings { min: 0, max: 2, rebalancing: false }, Vec::new());
+    let mut unsent_removals = 0;
+    for write in 1..=40 {
+        play(scenario.clone(), async |harness| {
+            harness.sim.with(|world| (world.api_faults.lagging_reads, world.needs_reconcile) = (1, true));
+            tokio::time::sleep(seconds(120)).await;
+            harness.sim.with(|world| world.needs_reconcile |= scale(world, 0, 1).is_some());
+            harness.until(|world| !world.machines.is_empty()).await;
+            harness.sim.with(|world| world.machines[0].image = Image::good("v1"));
+            tokio::time::sleep(seconds(45)).await;
+            harness.run(Goal::Roll, RunnerFault::KilledAtWrite(write)).await;
+            let has_removal = |world: &mut World| world.records.values().any(|it| it.value.contains("\"removal\""));
+            if !harness.sim.with(has_removal) || harness.machines("v1").0 == 0 {
+                return;
+            }
+            unsent_removals += 1;
+
+            harness.lag_steadily();
+            harness.rolls().await;
+
+            assert_eq!((harness.machines("v1"), harness.machines("v2")), ((0, 1), (1, 1)), "{write}");
+        });
+    }
+    assert!(unsent_removals > 0);
+}
+
+#[test]
 fn a_surge_that_the_listing_does_not_show_is_not_taken_for_a_spare() {
     let mut scenario = lagging(Scenario::plain(3).with_flaw(Flaw::NeverJoins), 120);
     scenario.groups[0].settings = Settings { min: 0, max: 4, rebalancing: false };

@@ -97,7 +97,9 @@ pub fn awaited_pods<'a>(drain: &NodeDrain, effects: &mut Effects<'a>) -> (Vec<&'
     let excused = actions.iter().filter(|(pod, action)| *action == PodAction::Left || rulings.excuses(pod));
     let excused: Vec<_> = excused.filter_map(|(pod, _)| Some(&pod.metadata.controller()?.uid)).collect();
     let is_awaited = |pod: &Pod| pod.metadata.controller().is_some_and(|it| !excused.contains(&&it.uid));
-    let moved = actions.iter().filter(|(pod, action)| is_moved(action) && is_awaited(pod));
+    // While a policy fails no pod moves, and it is not known which pods that policy would leave.
+    let is_ruled = rulings.errors().next().is_none();
+    let moved = actions.iter().filter(|(pod, action)| is_ruled && is_moved(action) && is_awaited(pod));
     (moved.map(|(pod, _)| *pod).collect(), excused)
 }
 

@@ -49,6 +49,7 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, node: &mut NodeInFlight
         }
         WriteState::Unfinished if is_alive && has_pods_again(pool.view(), &node.id) => return Ok(None),
         WriteState::Unfinished => write.send(effects, &operation),
+        WriteState::Unknown(_) if may_be_too_new_to_be_listed(pool.view(), effects, node) => {}
         WriteState::Done(_) | WriteState::Unknown(_) if !is_alive => {
             if matches!(state, WriteState::Unknown(_)) {
                 let message =
@@ -66,6 +67,16 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, node: &mut NodeInFlight
         None => write.wait(effects).map(Some),
         wait => Ok(wait),
     }
+}
+
+/// Whether the instance may be missing only because the listing is from before its launch. A runner that has seen an
+/// instance appear discards such listings, so this is about one that was launched just before the runner began.
+fn may_be_too_new_to_be_listed(view: PoolView, effects: &mut Effects, node: &NodeInFlight) -> bool {
+    let registered = node.recorded_node(view.cluster()).map(|entry| entry.node.metadata.creation_timestamp);
+    let launched_by = registered.unwrap_or(node.retirement.since);
+    view.member(&node.id).is_none()
+        && launched_by <= view.run_start.at
+        && listing::catch_up(view, effects, launched_by).is_err()
 }
 
 fn request_for(instance: &InstanceId, removal: Option<&Removal>) -> CloudWrite {
@@ -101,7 +112,9 @@ pub fn await_termination(pool: &mut PoolMut, effects: &mut Effects, node: &NodeI
     } else if view.member(&node.id).is_some() {
         listing::expect_change(view, effects);
         Some(effects.wait_or_time_out(Timer::Gone, node.subject(), limit, Step::Remove, Wait::Gone)?)
-    } else if !is_ours && listing::confirm(view, effects, Timer::Missing, node.subject()).is_err() {
+    } else if may_be_too_new_to_be_listed(view, effects, node)
+        || (!is_ours && listing::confirm(view, effects, Timer::Missing, node.subject()).is_err())
+    {
         Some(Wait::Listing)
     } else if let Some(entry) = entry.filter(|entry| is_ours || entry.ready_since.is_none()) {
         Some(delete_node(effects, node, entry)?)
