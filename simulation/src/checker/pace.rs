@@ -31,6 +31,8 @@ pub struct Pace {
 struct Start {
     at: Timestamp,
     is_in_flight: bool,
+    /// Its update in place is over. It is old again if the target changes, or after a rollback.
+    is_updated: bool,
     /// It is part of the present pass through the steps.
     counts_for_steps: bool,
 }
@@ -66,7 +68,7 @@ impl Pace {
     /// noderoll has uncordoned the machine's node, after an update or without one.
     pub fn on_uncordon(&mut self, machine: usize, is_updated: bool) {
         match self.starts.get_mut(&machine) {
-            Some(start) if is_updated => start.is_in_flight = false,
+            Some(start) if is_updated => (start.is_in_flight, start.is_updated) = (false, true),
             _ => drop(self.starts.remove(&machine)),
         }
     }
@@ -95,7 +97,8 @@ impl Checker {
         for (rule, holds, when) in limits {
             self.verdicts.require(world, rule, holds, || format!("machine {machine} starts {when}"));
         }
-        self.pace.starts.insert(machine, Start { at: world.now, is_in_flight: is_limited, counts_for_steps: true });
+        let start = Start { at: world.now, is_in_flight: is_limited, is_updated: false, counts_for_steps: true };
+        self.pace.starts.insert(machine, start);
     }
 
     /// The limits that apply to this start, each with whether it holds and with the words for a breach.
@@ -144,7 +147,10 @@ impl Checker {
         let step = pool.spec.steps.iter().skip(approved).find(|step| step.approval)?;
         let is_within = |groups: &[usize]| {
             let machines = groups.iter().flat_map(|group| world.members(*group));
-            let is_waiting = |other: usize| other != machine && !self.pace.starts.contains_key(&other);
+            let is_waiting = |other: usize| {
+                let start = self.pace.starts.get(&other);
+                other != machine && start.is_none_or(|start| start.is_updated && self.is_old(world, other))
+            };
             let is_old = |it: usize| self.is_old(world, it) || (self.is_forced && it < self.pace.machines_at_abort);
             let left = machines.filter(|(it, found)| found.is_alive() && is_old(*it) && is_waiting(*it));
             let sum = |part: &dyn Fn(usize) -> i64| groups.iter().map(|group| part(*group)).sum::<i64>();
