@@ -27,6 +27,7 @@ impl Checker {
             EventKind::RollingBack { .. } => self.set_direction(world, pool, true),
             EventKind::Ended { ending: Ending::RolledBack { .. }, .. } => {
                 self.set_direction(world, pool, true);
+                self.pace.on_abort(world);
                 self.check_rolled_back(world, pool);
             }
             EventKind::Ended { ending: Ending::Aborted, .. } => {

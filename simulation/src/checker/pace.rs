@@ -23,7 +23,8 @@ pub struct Pace {
     stopping_at: BTreeMap<String, Timestamp>,
     /// The old machines that have started, and have not been given back.
     starts: BTreeMap<usize, Start>,
-    /// How many machines there were at the last `abort`. A forced rollout that begins after it takes them all for old.
+    /// How many machines there were when a rollout was last aborted or rolled back. A forced rollout that begins after
+    /// that takes them all for old.
     machines_at_abort: usize,
 }
 
@@ -56,6 +57,7 @@ impl Pace {
         self.paused_since = None;
     }
 
+    /// A rollout has been aborted or rolled back. Either ends `--force`.
     pub fn on_abort(&mut self, world: &World) {
         self.machines_at_abort = world.machines.len();
     }
