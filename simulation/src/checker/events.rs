@@ -16,6 +16,7 @@ impl Checker {
         let Some(pool) = self.pools.iter().position(|pool| Some(&pool.status_name) == event.pool.as_ref()) else {
             return;
         };
+        self.track_left_out(world, pool, &event.what);
         match &event.what {
             EventKind::Started { .. } => {
                 self.set_direction(world, pool, false);
@@ -40,6 +41,17 @@ impl Checker {
             }
             EventKind::Failed { failure } => self.check_failure(world, pool, event, failure),
             _ => {}
+        }
+    }
+
+    /// A Node that registers again has lost its skip label. A pool that has ended by then is not begun again for it.
+    fn track_left_out(&mut self, world: &World, pool: usize, what: &EventKind) {
+        let is_in_pool = |machine: &usize| self.pools[pool].groups.contains(&world.machines[*machine].group);
+        if matches!(what, EventKind::Started { .. } | EventKind::Continued { .. } | EventKind::Ended { .. }) {
+            self.left_out.retain(|machine| !is_in_pool(machine));
+        }
+        if matches!(what, EventKind::Ended { ending: Ending::UpToDate, .. }) {
+            self.left_out.extend(self.skipped.keys().copied().filter(is_in_pool));
         }
     }
 

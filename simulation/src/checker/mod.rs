@@ -82,6 +82,8 @@ pub struct Checker {
     updated: Vec<usize>,
     /// The machines that have been given the skip label, and when.
     skipped: BTreeMap<usize, Timestamp>,
+    /// Those that had the label when their pool ended, until it starts again.
+    left_out: BTreeSet<usize>,
     has_rolled_back: bool,
     /// When each app last lost a ready pod other than to noderoll.
     pod_lost_at: BTreeMap<usize, Timestamp>,

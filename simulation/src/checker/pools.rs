@@ -191,11 +191,12 @@ impl Checker {
     }
 
     /// A template that moves once its pool is done is for the next rollout. So is what a source launches then,
-    /// which has stayed for a node that is left out.
+    /// which has stayed for a node that is left out, and a node that loses its skip label then.
     pub(super) fn is_overdue(&self, world: &World, machine: usize) -> bool {
         let tracked = &self.groups[world.machines[machine].group];
         self.is_old(world, machine)
             && !tracked.has_new_template
+            && !self.left_out.contains(&machine)
             && !(machine >= self.preexisting && tracked.skipped > 0)
     }
 
