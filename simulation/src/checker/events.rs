@@ -21,6 +21,10 @@ impl Checker {
             EventKind::Started { .. } => {
                 self.set_direction(world, pool, false);
                 self.note_groups_ahead(world, pool);
+                self.lost_cordons.retain(|it| !self.pools[pool].groups.contains(&world.machines[*it].group));
+            }
+            EventKind::Restored { .. } => {
+                self.lost_cordons.retain(|it| event.instance.as_deref() != Some(world.machines[*it].id.as_str()));
             }
             EventKind::Continued { .. } | EventKind::Ended { ending: Ending::UpToDate, .. } => {
                 self.set_direction(world, pool, false);

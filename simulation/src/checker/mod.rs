@@ -84,6 +84,8 @@ pub struct Checker {
     skipped: BTreeMap<usize, Timestamp>,
     /// Those that had the label when their pool ended, until it starts again.
     left_out: BTreeSet<usize>,
+    /// The machines in flight whose cordon has gone with their Node.
+    lost_cordons: BTreeSet<usize>,
     has_rolled_back: bool,
     /// When each app last lost a ready pod other than to noderoll.
     pod_lost_at: BTreeMap<usize, Timestamp>,
@@ -283,6 +285,7 @@ impl Checker {
     /// Someone has deleted the Node of a machine that runs, and with it the Node's labels and its cordon.
     pub fn on_node_deleted(&mut self, world: &World, node: &str) {
         let Some(tracked) = self.nodes.get_mut(node) else { return };
+        self.lost_cordons.extend(tracked.machine.filter(|_| tracked.is_retiring));
         (tracked.is_retiring, tracked.is_operators_cordon) = (false, false);
         let Some(machine) = tracked.machine else { return };
         self.skipped.remove(&machine);

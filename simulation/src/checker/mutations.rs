@@ -198,8 +198,12 @@ impl Checker {
             }
             self.check_max_unavailable(world, uid, machine);
             self.check_control_plane_alone(world, machine);
-            self.check_admission(world, machine);
-            self.check_pace(world, machine);
+            // To put back the cordon of a node in flight is not to start it.
+            let is_start = !self.lost_cordons.remove(&machine);
+            if is_start {
+                self.check_admission(world, machine);
+            }
+            self.check_pace(world, machine, is_start);
         }
         if !is_retiring {
             self.pace.on_uncordon(machine, self.updated.contains(&machine) && !self.is_old(world, machine));

@@ -83,8 +83,8 @@ impl Pace {
 }
 
 impl Checker {
-    /// Judges the start of a machine. Call it before its node counts as retiring.
-    pub(super) fn check_pace(&mut self, world: &World, machine: usize) {
+    /// Notes that a machine is in flight, and judges that if it is a start. Call it before its node counts as retiring.
+    pub(super) fn check_pace(&mut self, world: &World, machine: usize, is_start: bool) {
         let pool = self.pool_of(world, machine);
         let is_stopping =
             self.pace.stopping_at.get(&pool.status_name).is_some_and(|at| world.now <= *at + CHOICE_DELAY);
@@ -95,7 +95,7 @@ impl Checker {
             return;
         }
         self.pace.starts.remove(&machine);
-        let limits = if is_limited { self.limits_on(world, machine) } else { Vec::new() };
+        let limits = if is_limited && is_start { self.limits_on(world, machine) } else { Vec::new() };
         for (rule, holds, when) in limits {
             self.verdicts.require(world, rule, holds, || format!("machine {machine} starts {when}"));
         }
