@@ -297,3 +297,19 @@ fn a_node_that_cannot_be_drained_is_not_one_of_a_steps_nodes() {
         assert_eq!(first[0].what, EventKind::Removed);
     });
 }
+
+#[test]
+fn a_skipped_node_in_a_group_with_nothing_to_roll_does_not_widen_a_step() {
+    let mut scenario = Scenario::plain(3).in_one_zone();
+    scenario.groups.push(CloudGroup::new("others", 1, "v1"));
+    scenario.pool().provider.config = serde_json::json!({"groups": ["workers", "others"]});
+    scenario.pool().steps = vec![approving(Amount::Nodes(1))];
+    scenario.rollout.spec.pause_timeout = Some(seconds(300));
+    play(scenario, async |harness| {
+        harness.sim.with(|world| crate::faults::skip_node(world, &uid(world, "others-1")));
+
+        harness.fails_with("the approval of step 1").await;
+
+        assert_eq!(harness.drained().len(), 1);
+    });
+}
