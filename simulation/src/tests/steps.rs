@@ -313,3 +313,18 @@ fn a_skipped_node_in_a_group_with_nothing_to_roll_does_not_widen_a_step() {
         assert_eq!(harness.drained().len(), 1);
     });
 }
+
+#[test]
+fn the_canary_after_an_abort_does_not_go_past_a_step_that_has_its_nodes() {
+    let canary = PoolStep { approval: false, ..approving(Amount::Nodes(1)) };
+    let mut scenario = with_steps(4, Strategy::InPlace, &[canary, approving(Amount::Percent(50))]);
+    scenario.rollout.spec.pause_timeout = Some(seconds(300));
+    play(scenario, async |harness| {
+        harness.fails_with("the approval of step 2").await;
+        assert_eq!(harness.run(Goal::Undo, RunnerFault::None).await, Outcome::Done);
+
+        harness.fails_with("the approval of step 2").await;
+
+        assert_eq!(harness.machines("v2").0, 2);
+    });
+}

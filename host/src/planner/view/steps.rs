@@ -51,12 +51,16 @@ pub fn canaries_passed(view: PoolView, counts: &Counts) -> i64 {
 
 /// How many more nodes may start in this step. `None` means any number.
 pub fn nodes_left(view: PoolView, counts: &Counts) -> Option<i64> {
-    let (step, _) = current(view).filter(|(step, number)| step.has_a_gate() || *number > 1)?;
+    let (step, number) = current(view)?;
+    // A first step with no gate is the canary, which limits itself. It still must not go past the first gate, which
+    // nodes from an earlier rollout may have reached.
+    let last = if number == 1 { view.spec.steps.iter().find(|step| step.has_a_gate())? } else { step };
     // The step is about the groups that are being rolled. The pool's size has no skipped nodes, but a group's has.
     let others = counts.groups.values().filter(|it| !view.is_recorded(it.group));
     let skipped = i64::from(view.count_skipped(|group| !view.is_recorded(group)));
     let size = (counts.size + skipped - others.map(|group| group.size).sum::<i64>()).max(0);
-    let wanted = i64::from(step.nodes.rounded_up(size.try_into().unwrap_or(u32::MAX))).max(1);
+    let nodes_of = |step: &PoolStep| i64::from(step.nodes.rounded_up(size.try_into().unwrap_or(u32::MAX)));
+    let wanted = nodes_of(step).max(nodes_of(last)).max(1);
     // A node that could not be drained is not queued, and is not on the target either.
     let given_up = view.outdated().filter(|it| view.record.has_given_up(it.id())).count() as i64;
     Some(wanted.min(size) - (size - counts.queued - given_up))
