@@ -328,3 +328,23 @@ fn the_canary_after_an_abort_does_not_go_past_a_step_that_has_its_nodes() {
         assert_eq!(harness.machines("v2").0, 2);
     });
 }
+
+#[test]
+fn a_step_that_is_short_of_nodes_that_can_be_drained_does_not_pass() {
+    for size in [None, Some(SizeRange { min: 3, max: 3 })] {
+        let mut scenario = Scenario::plain(2).in_one_zone();
+        (scenario.pool().steps, scenario.pool().size) = (vec![soaking(Amount::Nodes(1))], size);
+        scenario.pool().drain.on_timeout = noderoll::spec::OnTimeout::Skip;
+        play(scenario, async |harness| {
+            let soaks = || harness.events_where(|what| matches!(what, EventKind::Soaking { .. })).len();
+            harness.at(10, |world| (world.apps[1].budget, world.needs_reconcile) = (Some(0), true));
+            harness.fails_with("PodDisruptionBudget apps/web").await;
+            assert_eq!((harness.machines("v1").0, soaks()), (2, 0));
+
+            harness.sim.with(|world| (world.apps[1].budget, world.needs_reconcile) = (Some(1), true));
+            harness.rolls().await;
+
+            assert_eq!(soaks(), 1);
+        });
+    }
+}

@@ -60,6 +60,8 @@ fn has_work_left(view: PoolView) -> bool {
 pub fn await_nodes_done(pool: &mut PoolMut, counts: &Counts, recoveries: &Recoveries) -> StepResult {
     let view = pool.view();
     done_if(match view.mode() {
+        // The pool fails for the nodes that it has given up on, and the next run goes on at this step.
+        Mode::Roll if steps::is_stuck(view, counts) => counts.provisioning == 0,
         Mode::Roll => {
             counts.queued + counts.provisioning == 0
                 && bounds::wanted_resize(view).is_none()

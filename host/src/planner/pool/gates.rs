@@ -105,7 +105,8 @@ fn pass(pool: &mut PoolMut, effects: &mut Effects, step: &PoolStep, number: usiz
 fn has_its_nodes(view: PoolView) -> bool {
     let counts = Counts::of(view);
     let is_at_rest = !view.record.has_nodes_in_flight() && counts.provisioning == 0 && counts.deficit() == 0;
-    (is_at_rest && (counts.queued == 0 || steps::is_full(view, &counts))) || steps::is_soaking(view)
+    let is_out_of_nodes = counts.queued == 0 && !steps::is_stuck(view, &counts);
+    (is_at_rest && (is_out_of_nodes || steps::is_full(view, &counts))) || steps::is_soaking(view)
 }
 
 fn await_gate(

@@ -61,14 +61,22 @@ pub fn nodes_left(view: PoolView, counts: &Counts) -> Option<i64> {
     let size = (counts.size + skipped - others.map(|group| group.size).sum::<i64>()).max(0);
     let nodes_of = |step: &PoolStep| i64::from(step.nodes.rounded_up(size.try_into().unwrap_or(u32::MAX)));
     let wanted = nodes_of(step).max(nodes_of(last)).max(1);
-    // A node that could not be drained is not queued, and is not on the target either.
-    let given_up = view.outdated().filter(|it| view.record.has_given_up(it.id())).count() as i64;
-    Some(wanted.min(size) - (size - counts.queued - given_up))
+    Some(wanted.min(size) - (size - counts.queued - given_up(view)))
+}
+
+/// Counts the nodes that could not be drained. They are not queued, and are not on the target either.
+fn given_up(view: PoolView) -> i64 {
+    view.outdated().filter(|it| view.record.has_given_up(it.id())).count() as i64
 }
 
 /// Whether the step has all its nodes, so that no other may start.
 pub fn is_full(view: PoolView, counts: &Counts) -> bool {
     nodes_left(view, counts).is_some_and(|more| more <= 0)
+}
+
+/// Whether the step cannot get its nodes in this run, because the old ones that are left could not be drained.
+pub fn is_stuck(view: PoolView, counts: &Counts) -> bool {
+    has_steps_left(view) && counts.queued == 0 && given_up(view) > 0 && !is_full(view, counts) && !is_soaking(view)
 }
 
 /// The nodes that a step is about: those on the target, whoever launched them.
