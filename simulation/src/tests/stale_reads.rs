@@ -177,3 +177,21 @@ fn a_young_machine_that_vanishes_is_not_blamed_for_never_joining() {
         assert_eq!((harness.notices(Notice::MachineLost), harness.machines("v2").0), (1, 1));
     });
 }
+
+#[test]
+fn a_listing_from_before_the_rollout_does_not_end_its_rollback_in_place() {
+    play(lagging(Scenario::plain(2).by(Strategy::InPlace), 120), async |harness| {
+        // The cloud keeps its earlier listings only while reads may lag.
+        harness.sim.with(|world| (world.api_faults.lagging_reads, world.needs_reconcile) = (1, true));
+        assert_eq!(harness.run(Goal::Roll, RunnerFault::TimeUp(seconds(5))).await, Outcome::Stopped);
+        assert_eq!(harness.machines("v2").0, 1);
+        let lag = async {
+            harness.until(|world| world.groups[0].image.name == "v1").await;
+            harness.lag_steadily();
+        };
+
+        tokio::join!(harness.rolls_back(), lag);
+
+        assert_eq!(harness.machines("v2").0, 0);
+    });
+}

@@ -6,13 +6,13 @@ use super::{
     failure::{FailureKind, fail},
     gates,
     handle::PoolMut,
-    holds, hooks, node_patches, previous_target,
+    holds, hooks, listing, node_patches, previous_target,
     recoveries::Recoveries,
 };
 use crate::{
     model::{
         Bounds, CloudWrite, Ending, EventKind, Failure, Group, HookPoint, InstanceSnapshot, Notice, PendingChange,
-        PoolResult, Step, Superseded,
+        PoolResult, Step, Superseded, Wait,
     },
     planner::{
         cloud_write::Write,
@@ -78,6 +78,16 @@ pub fn await_nodes_done(pool: &mut PoolMut, counts: &Counts, recoveries: &Recove
         return Err(NotDone::Waiting);
     }
     done_if(recoveries.are_over(view))
+}
+
+/// Ends a rollback in place only on a listing that must show its templates put back. A listing from before the
+/// rollout has the same templates and the same instances, and shows nothing left to roll back.
+pub fn await_proof_of_rollback(view: PoolView, effects: &mut Effects) -> StepResult {
+    let is_due = view.is_rolling_back && view.mode() == Mode::Roll && !view.strategy.replaces_machines();
+    let updated_at = view.record.groups.values().filter_map(|group| group.updated_at).max();
+    let Some(updated_at) = updated_at.filter(|_| is_due) else { return Ok(()) };
+    listing::await_listing_after(view, effects, updated_at + view.spec.listing_lag)
+        .or_else(|_| effects.block(Wait::Listing))
 }
 
 /// Takes the pool from `Working` to `CleaningUp`. Its ending is fixed here, so a kill in the clean-up does not change

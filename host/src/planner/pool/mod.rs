@@ -128,6 +128,7 @@ fn start_new_work(
     scale::cancel_launches_in_old_groups(pool, &counts, effects)?;
 
     ending::await_nodes_done(pool, &counts, recoveries)?;
+    ending::await_proof_of_rollback(pool.view(), effects)?;
     api_server::await_version(pool.view(), &mut memory.version_gate, effects)?; // A control plane ends with it.
     deletion::delete_unwanted_groups(pool, effects)?; // Last, since a rollback needs the old groups until now.
     ending::begin_clean_up(pool, effects);
