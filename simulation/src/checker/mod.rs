@@ -84,7 +84,7 @@ pub struct Checker {
     skipped: BTreeMap<usize, Timestamp>,
     /// Those that had the label when their pool ended, until it starts again.
     left_out: BTreeSet<usize>,
-    /// The machines in flight whose cordon has gone with their Node.
+    /// The machines in flight whose cordon has gone with their Node, or that had no Node to cordon.
     lost_cordons: BTreeSet<usize>,
     has_rolled_back: bool,
     /// When each app last lost a ready pod other than to noderoll.

@@ -124,6 +124,7 @@ impl Checker {
 
     fn before_update(&mut self, world: &World, machine: usize) {
         self.updated.push(machine);
+        self.lost_cordons.extend(world.node_of(machine).is_none().then_some(machine));
         let node = world.node_of(machine).and_then(|node| self.nodes.get_mut(&node.object.metadata.uid));
         node.into_iter().for_each(|tracked| tracked.needs_validation = true);
         self.before_shutdown(world, machine);
