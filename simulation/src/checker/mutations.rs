@@ -124,6 +124,7 @@ impl Checker {
 
     fn before_update(&mut self, world: &World, machine: usize) {
         self.updated.push(machine);
+        self.lost_cordons.extend(world.node_of(machine).is_none().then_some(machine));
         let node = world.node_of(machine).and_then(|node| self.nodes.get_mut(&node.object.metadata.uid));
         node.into_iter().for_each(|tracked| tracked.needs_validation = true);
         self.before_shutdown(world, machine);
@@ -198,8 +199,12 @@ impl Checker {
             }
             self.check_max_unavailable(world, uid, machine);
             self.check_control_plane_alone(world, machine);
-            self.check_admission(world, machine);
-            self.check_pace(world, machine);
+            // To put back the cordon of a node in flight is not to start it.
+            let is_start = !self.lost_cordons.remove(&machine);
+            if is_start {
+                self.check_admission(world, machine);
+            }
+            self.check_pace(world, machine, is_start);
         }
         if !is_retiring {
             self.pace.on_uncordon(machine, self.updated.contains(&machine) && !self.is_old(world, machine));

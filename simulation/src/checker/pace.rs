@@ -23,7 +23,8 @@ pub struct Pace {
     stopping_at: BTreeMap<String, Timestamp>,
     /// The old machines that have started, and have not been given back.
     starts: BTreeMap<usize, Start>,
-    /// How many machines there were at the last `abort`. A forced rollout that begins after it takes them all for old.
+    /// How many machines there were when a rollout was last aborted or rolled back. A forced rollout that begins after
+    /// that takes them all for old.
     machines_at_abort: usize,
 }
 
@@ -31,6 +32,8 @@ pub struct Pace {
 struct Start {
     at: Timestamp,
     is_in_flight: bool,
+    /// Its update in place is over. It is old again if the target changes, or after a rollback.
+    is_updated: bool,
     /// It is part of the present pass through the steps.
     counts_for_steps: bool,
 }
@@ -54,6 +57,7 @@ impl Pace {
         self.paused_since = None;
     }
 
+    /// A rollout has been aborted or rolled back. Either ends `--force`.
     pub fn on_abort(&mut self, world: &World) {
         self.machines_at_abort = world.machines.len();
     }
@@ -66,7 +70,7 @@ impl Pace {
     /// noderoll has uncordoned the machine's node, after an update or without one.
     pub fn on_uncordon(&mut self, machine: usize, is_updated: bool) {
         match self.starts.get_mut(&machine) {
-            Some(start) if is_updated => start.is_in_flight = false,
+            Some(start) if is_updated => (start.is_in_flight, start.is_updated) = (false, true),
             _ => drop(self.starts.remove(&machine)),
         }
     }
@@ -79,8 +83,8 @@ impl Pace {
 }
 
 impl Checker {
-    /// Judges the start of a machine. Call it before its node counts as retiring.
-    pub(super) fn check_pace(&mut self, world: &World, machine: usize) {
+    /// Notes that a machine is in flight, and judges that if it is a start. Call it before its node counts as retiring.
+    pub(super) fn check_pace(&mut self, world: &World, machine: usize, is_start: bool) {
         let pool = self.pool_of(world, machine);
         let is_stopping =
             self.pace.stopping_at.get(&pool.status_name).is_some_and(|at| world.now <= *at + CHOICE_DELAY);
@@ -91,11 +95,12 @@ impl Checker {
             return;
         }
         self.pace.starts.remove(&machine);
-        let limits = if is_limited { self.limits_on(world, machine) } else { Vec::new() };
+        let limits = if is_limited && is_start { self.limits_on(world, machine) } else { Vec::new() };
         for (rule, holds, when) in limits {
             self.verdicts.require(world, rule, holds, || format!("machine {machine} starts {when}"));
         }
-        self.pace.starts.insert(machine, Start { at: world.now, is_in_flight: is_limited, counts_for_steps: true });
+        let start = Start { at: world.now, is_in_flight: is_limited, is_updated: false, counts_for_steps: true };
+        self.pace.starts.insert(machine, start);
     }
 
     /// The limits that apply to this start, each with whether it holds and with the words for a breach.
@@ -144,7 +149,10 @@ impl Checker {
         let step = pool.spec.steps.iter().skip(approved).find(|step| step.approval)?;
         let is_within = |groups: &[usize]| {
             let machines = groups.iter().flat_map(|group| world.members(*group));
-            let is_waiting = |other: usize| other != machine && !self.pace.starts.contains_key(&other);
+            let is_waiting = |other: usize| {
+                let start = self.pace.starts.get(&other);
+                other != machine && start.is_none_or(|start| start.is_updated && self.is_old(world, other))
+            };
             let is_old = |it: usize| self.is_old(world, it) || (self.is_forced && it < self.pace.machines_at_abort);
             let left = machines.filter(|(it, found)| found.is_alive() && is_old(*it) && is_waiting(*it));
             let sum = |part: &dyn Fn(usize) -> i64| groups.iter().map(|group| part(*group)).sum::<i64>();

@@ -297,3 +297,54 @@ fn a_node_that_cannot_be_drained_is_not_one_of_a_steps_nodes() {
         assert_eq!(first[0].what, EventKind::Removed);
     });
 }
+
+#[test]
+fn a_skipped_node_in_a_group_with_nothing_to_roll_does_not_widen_a_step() {
+    let mut scenario = Scenario::plain(3).in_one_zone();
+    scenario.groups.push(CloudGroup::new("others", 1, "v1"));
+    scenario.pool().provider.config = serde_json::json!({"groups": ["workers", "others"]});
+    scenario.pool().steps = vec![approving(Amount::Nodes(1))];
+    scenario.rollout.spec.pause_timeout = Some(seconds(300));
+    play(scenario, async |harness| {
+        harness.sim.with(|world| crate::faults::skip_node(world, &uid(world, "others-1")));
+
+        harness.fails_with("the approval of step 1").await;
+
+        assert_eq!(harness.drained().len(), 1);
+    });
+}
+
+#[test]
+fn the_canary_after_an_abort_does_not_go_past_a_step_that_has_its_nodes() {
+    let canary = PoolStep { approval: false, ..approving(Amount::Nodes(1)) };
+    let mut scenario = with_steps(4, Strategy::InPlace, &[canary, approving(Amount::Percent(50))]);
+    scenario.rollout.spec.pause_timeout = Some(seconds(300));
+    play(scenario, async |harness| {
+        harness.fails_with("the approval of step 2").await;
+        assert_eq!(harness.run(Goal::Undo, RunnerFault::None).await, Outcome::Done);
+
+        harness.fails_with("the approval of step 2").await;
+
+        assert_eq!(harness.machines("v2").0, 2);
+    });
+}
+
+#[test]
+fn a_step_that_is_short_of_nodes_that_can_be_drained_does_not_pass() {
+    for size in [None, Some(SizeRange { min: 3, max: 3 })] {
+        let mut scenario = Scenario::plain(2).in_one_zone();
+        (scenario.pool().steps, scenario.pool().size) = (vec![soaking(Amount::Nodes(1))], size);
+        scenario.pool().drain.on_timeout = noderoll::spec::OnTimeout::Skip;
+        play(scenario, async |harness| {
+            let soaks = || harness.events_where(|what| matches!(what, EventKind::Soaking { .. })).len();
+            harness.at(10, |world| (world.apps[1].budget, world.needs_reconcile) = (Some(0), true));
+            harness.fails_with("PodDisruptionBudget apps/web").await;
+            assert_eq!((harness.machines("v1").0, soaks()), (2, 0));
+
+            harness.sim.with(|world| (world.apps[1].budget, world.needs_reconcile) = (Some(1), true));
+            harness.rolls().await;
+
+            assert_eq!(soaks(), 1);
+        });
+    }
+}

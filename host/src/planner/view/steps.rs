@@ -51,19 +51,32 @@ pub fn canaries_passed(view: PoolView, counts: &Counts) -> i64 {
 
 /// How many more nodes may start in this step. `None` means any number.
 pub fn nodes_left(view: PoolView, counts: &Counts) -> Option<i64> {
-    let (step, _) = current(view).filter(|(step, number)| step.has_a_gate() || *number > 1)?;
-    // The step is about the groups that are being rolled.
+    let (step, number) = current(view)?;
+    // A first step with no gate is the canary, which limits itself. It still must not go past the first gate, which
+    // nodes from an earlier rollout may have reached.
+    let last = if number == 1 { view.spec.steps.iter().find(|step| step.has_a_gate())? } else { step };
+    // The step is about the groups that are being rolled. The pool's size has no skipped nodes, but a group's has.
     let others = counts.groups.values().filter(|it| !view.is_recorded(it.group));
-    let size = (counts.size - others.map(|group| group.size).sum::<i64>()).max(0);
-    let wanted = i64::from(step.nodes.rounded_up(size.try_into().unwrap_or(u32::MAX))).max(1);
-    // A node that could not be drained is not queued, and is not on the target either.
-    let given_up = view.outdated().filter(|it| view.record.has_given_up(it.id())).count() as i64;
-    Some(wanted.min(size) - (size - counts.queued - given_up))
+    let skipped = i64::from(view.count_skipped(|group| !view.is_recorded(group)));
+    let size = (counts.size + skipped - others.map(|group| group.size).sum::<i64>()).max(0);
+    let nodes_of = |step: &PoolStep| i64::from(step.nodes.rounded_up(size.try_into().unwrap_or(u32::MAX)));
+    let wanted = nodes_of(step).max(nodes_of(last)).max(1);
+    Some(wanted.min(size) - (size - counts.queued - given_up(view)))
+}
+
+/// Counts the nodes that could not be drained. They are not queued, and are not on the target either.
+fn given_up(view: PoolView) -> i64 {
+    view.outdated().filter(|it| view.record.has_given_up(it.id())).count() as i64
 }
 
 /// Whether the step has all its nodes, so that no other may start.
 pub fn is_full(view: PoolView, counts: &Counts) -> bool {
     nodes_left(view, counts).is_some_and(|more| more <= 0)
+}
+
+/// Whether the step cannot get its nodes in this run, because the old ones that are left could not be drained.
+pub fn is_stuck(view: PoolView, counts: &Counts) -> bool {
+    has_steps_left(view) && counts.queued == 0 && given_up(view) > 0 && !is_full(view, counts) && !is_soaking(view)
 }
 
 /// The nodes that a step is about: those on the target, whoever launched them.
