@@ -220,10 +220,12 @@ fn may_predate_the_target(view: PoolView, member: &Member) -> bool {
     // Otherwise it can only be a spare, which noderoll has requested after setting the target.
     let size = view.owners_size(group) + view.ledger(group).pending_scale_in();
     let may_be_anothers = size > view.count_in(group, |it| it.is_preexisting).into();
+    // Someone else may have changed the template, which noderoll has set again only after its request.
+    let was_grown_before = state.and_then(|state| state.grown_at).is_some_and(|at| Some(at) < updated_at);
     changes::wanted_update(view, group).is_some()
         || view.listing.is_recreated(member.instance)
         || state.is_some_and(|state| state.update.is_some())
-        || (view.is_rolling_back && updated_at.is_some_and(was_listed_by))
+        || ((view.is_rolling_back || was_grown_before) && updated_at.is_some_and(was_listed_by))
         || (may_be_anothers && updated_at.max(view.run.started_at()).is_some_and(was_listed_by))
 }
 
