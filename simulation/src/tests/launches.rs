@@ -33,6 +33,41 @@ fn each_outdated_node_costs_one_launch_in_its_own_zone() {
 }
 
 #[test]
+fn a_drained_node_does_not_time_out_before_the_launch_that_it_waits_for() {
+    let mut scenario = Scenario { apps: Vec::new(), ..Scenario::plain(2).growing_by(Growth::SlowLaunch) };
+    scenario.pool().max_unavailable = Some(Amount::Nodes(1));
+    (scenario.pool().max_surge, scenario.pool().canary) = (Some(Amount::Nodes(1)), Some(0));
+    play(scenario, async |harness| {
+        harness.sim.with(|world| world.groups[0].is_out_of_stock = true);
+
+        harness.fails_with("could not launch an instance").await;
+
+        assert_eq!((harness.drained().len(), harness.cordoned().len()), (1, 0));
+    });
+}
+
+#[test]
+fn the_target_is_not_blamed_for_a_spare_from_a_template_that_someone_else_has_set() {
+    for delay in (0..400).step_by(20).map(Duration::from_millis) {
+        let scenario = Scenario { apps: Vec::new(), ..Scenario::plain(1).by(Strategy::Replace) };
+        play(scenario, async |harness| {
+            let meddler = async {
+                harness.until(|world| world.groups[0].image.name == "v2").await;
+                tokio::time::sleep(delay).await;
+                harness.sim.with(|world| {
+                    world.groups[0].image = Image::good("other");
+                    world.check(|checker, world| checker.on_new_template(world, 0));
+                });
+            };
+
+            tokio::join!(biased; Box::pin(harness.rolls()), meddler);
+
+            assert_eq!(harness.machines("v2").0, 1, "{delay:?}");
+        });
+    }
+}
+
+#[test]
 fn plan_says_that_a_group_which_chooses_its_zones_may_launch_more() {
     play(Scenario::plain(6), async |harness| {
         assert!(harness.concern("extra-launches").await.message.contains("a few more nodes may be replaced"));

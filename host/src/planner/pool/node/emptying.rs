@@ -20,7 +20,7 @@ use crate::{
             hooks, node_patches, recoveries,
         },
         time::Timer,
-        view::{Counts, Member, Mode, PoolView, capacity, marks, spares},
+        view::{Counts, HaltScope, Member, Mode, PoolView, capacity, marks, spares},
     },
     spec::OnTimeout,
 };
@@ -65,6 +65,11 @@ pub fn await_empty(
         wait => wait,
     };
     let step = if node.is_to_be_updated(pool) { Step::Update } else { Step::Remove };
+    // An open resize has its own deadline, and its failure names the cause.
+    if wait == Some(Wait::Listing) && pool.view().is_resizing(member.group) && !pool.run.is_halted(&HaltScope::Resizing)
+    {
+        return Ok(Some(NodeStep::waiting(step, Wait::Listing)));
+    }
     let limit = pool.view().api_timeout();
     let wait =
         wait.map(|wait| effects.wait_or_time_out(Timer::Progress, node.subject(), limit, step, wait)).transpose()?;
