@@ -96,6 +96,22 @@ fn the_next_runner_believes_no_listing_from_before_the_last_ones_launch() {
 }
 
 #[test]
+fn a_removal_that_the_cloud_accepts_at_the_third_try_has_time_to_be_listed() {
+    play(lagging(Scenario { seed: 7, apps: Vec::new(), ..Scenario::plain(1) }, 120), async |harness| {
+        harness.lag_steadily();
+        let losses = async {
+            harness.until(|world| world.nodes.values().any(|it| it.object.spec.unschedulable)).await;
+            let cordoned_at = tokio::time::Instant::now();
+            harness.sim.with(|world| world.api_faults.lost_requests = 40);
+            harness.until(|world| !world.machines[0].is_alive()).await;
+            harness.sim.with(|world| world.api_faults.lost_requests = 0);
+            assert!(cordoned_at.elapsed() > seconds(260), "choose a seed that loses the removal twice");
+        };
+        tokio::join!(biased; Box::pin(harness.rolls()), losses);
+    });
+}
+
+#[test]
 fn a_silent_pod_watch_does_not_cost_a_workload_its_last_replica() {
     let mut scenario = Scenario::plain(2);
     scenario.apps = vec![App::new("web", AppKind::Deployment, 2, None)];

@@ -63,6 +63,10 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, node: &mut NodeInFlight
         WriteState::Done(_) | WriteState::Unknown(_) => listing::expect_change(pool.view(), effects),
     }
     match lifecycle_hook::wait(pool.view(), effects, &node.id, Step::Remove)? {
+        // Lost requests may have used up the write's own time, and the listing still needs its lag.
+        None if matches!(state, WriteState::Done(_)) => {
+            effects.wait_for_task(Verb::List, node.subject(), Step::Remove, Wait::Listing).map(Some)
+        }
         None => write.wait(effects).map(Some),
         wait => Ok(wait),
     }
