@@ -83,6 +83,17 @@ fn record_groups_with_work(pool: &mut PoolMut) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Waits while the listing shows work that the plan did not have, and may be from before the last run's writes.
+pub fn await_listing_if_unplanned(view: PoolView, effects: &mut Effects) -> StepResult {
+    let unlisted_write = view.run_start.earlier_write.filter(|at| !view.listing.has_caught_up_with(*at));
+    let Some(written_at) = unlisted_write.filter(|_| view.mode() == Mode::Roll) else { return Ok(()) };
+    if changes::groups_with_work(view).into_iter().all(|group| was_in_the_plan(view, group)) {
+        return Ok(());
+    }
+    listing::expect_change(view, effects);
+    listing::catch_up(view, effects, written_at).or_else(|_| effects.block(Wait::Listing))
+}
+
 /// A target is pinned for the whole run, so with one it is enough that the plan had the group.
 fn was_in_the_plan(view: PoolView, group: &Group) -> bool {
     let Some(agreed) = &view.input.intent.agreed else { return true };

@@ -3,6 +3,7 @@
 use super::{
     deadline, ending,
     failure::{FailureKind, fail},
+    groups,
     handle::PoolMut,
     host_checks, listing, previous_target, sizing,
 };
@@ -43,6 +44,7 @@ pub fn start_or_resume(pool: &mut PoolMut, effects: &mut Effects) -> StepResult 
     } else if view.has_record {
         resume(pool, effects);
     } else if has_leftovers || is_its_turn {
+        groups::await_listing_if_unplanned(view, effects)?;
         start(pool, effects);
     } else {
         await_turn(pool, effects);
