@@ -5,6 +5,19 @@ fn in_place(size: u32) -> Scenario {
     Scenario::plain(size).by(Strategy::InPlace)
 }
 
+/// Rolls, and kills the run once its first update is done and in the record.
+async fn kill_after_an_update(harness: &Harness) {
+    let updated = async {
+        harness.until_events(1, |what| *what == EventKind::Updated).await;
+        tokio::time::sleep(seconds(2)).await;
+    };
+    tokio::select! {
+        outcome = Box::pin(harness.roll()) => panic!("it has ended as {outcome:?}"),
+        () = updated => {}
+    }
+    harness.check(|checker, world| checker.on_runner_lost(world));
+}
+
 #[test]
 fn a_percentage_rounds_down_to_no_less_than_one_and_no_machine_is_launched() {
     for (percent, at_once) in [(10, 1), (50, 2)] {
@@ -95,6 +108,52 @@ fn an_abort_leaves_the_cordon_of_a_half_updated_node_to_a_person() {
         assert!(matches!(&outcome, Outcome::Failed(cause) if cause.contains("stays cordoned")), "{outcome:?}");
         assert_eq!(harness.cordoned(), ["workers-1"]);
         assert!(!harness.plan().await.pools[0].unfinished);
+    });
+}
+
+#[test]
+fn an_abort_gives_back_an_updated_node_although_the_target_has_moved() {
+    play(in_place(2), async |harness| {
+        kill_after_an_update(harness).await;
+        harness.retarget("v3");
+
+        assert_eq!(harness.run(Goal::Undo, RunnerFault::None).await, Outcome::Done);
+
+        assert_eq!((harness.cordoned().len(), harness.count("machine updated")), (0, 1));
+    });
+}
+
+#[test]
+fn a_rollback_does_not_take_an_updated_node_for_untouched_on_a_listing_from_before_its_update() {
+    let mut scenario = in_place(1);
+    scenario.set_max_lag(seconds(120));
+    play(scenario, async |harness| {
+        harness.lag_steadily();
+        kill_after_an_update(harness).await;
+
+        harness.rolls_back().await;
+
+        let uncordons = harness.events_where(|what| matches!(what, EventKind::Restored { .. }));
+        assert_eq!((harness.machines("v1"), uncordons.len()), ((1, 1), 1));
+    });
+}
+
+#[test]
+fn a_listing_from_before_the_last_runs_update_is_no_change_since_the_plan() {
+    let mut scenario = in_place(1);
+    scenario.set_max_lag(seconds(120));
+    scenario.groups[0].settings.rebalancing = false;
+    play(scenario, async |harness| {
+        harness.sim.with(|world| (world.api_faults.lagging_reads, world.needs_reconcile) = (1, true));
+        harness.rolls().await;
+        let mut runner = harness.runner(Goal::Roll, &Connection::new(&harness.sim)).await;
+        let free_lease = runner.await_free_lease(|_| {}).await.unwrap();
+        assert!(runner.plan(true).await.unwrap().templates().is_empty());
+        harness.lag_steadily();
+
+        assert_eq!(harness.execute(runner, free_lease, RunnerFault::None).await.unwrap(), Outcome::Done);
+
+        assert_eq!(harness.count("machine updated"), 1);
     });
 }
 

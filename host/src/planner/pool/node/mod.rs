@@ -27,7 +27,7 @@ use super::{
     validation::Validation,
 };
 use crate::{
-    model::{EventKind, Node, NodeState, Purpose, Step, Transition, WRITE_DELAY},
+    model::{EventKind, Node, NodeState, Purpose, Step, Transition, WRITE_DELAY, Wait},
     planner::{
         effects::Effects,
         mark::Mark,
@@ -81,7 +81,9 @@ fn advance(
             false => removal::await_termination(pool, effects, node),
         };
     };
-    update::retry_if_obsolete(pool.view(), node, member);
+    if update::retry_if_obsolete(pool.view(), effects, node, member).is_err() {
+        return Ok(NodeStep::waiting(Step::Validate, Wait::Listing));
+    }
     if node.retirement.can_be_cancelled() && node.is_no_longer_wanted(pool.view(), member) {
         node.retirement.apply(Transition::Cancelled);
     }

@@ -39,16 +39,34 @@ pub fn request(pool: &mut PoolMut, effects: &mut Effects, node: &mut NodeInFligh
 }
 
 /// Tries again where an earlier run's update has come to nothing. If only its validation failed, only that is repeated.
-pub fn retry_if_obsolete(view: PoolView, node: &mut NodeInFlight, member: &Member) {
-    if node.retirement.update().is_some_and(|update| update.is_obsolete) {
-        let is_fixed = node.retirement.is_updated() && !member.is_outdated() && member.is_ready();
-        let is_wanted = !member.is_skipped && view.mode() != Mode::Undo;
-        node.retirement.apply(if is_fixed && is_wanted {
-            Transition::ValidationRetried
-        } else {
-            Transition::UpdateRetried
-        });
+/// It waits, and reports no wait, while the listing cannot tell which of the two it is.
+pub fn retry_if_obsolete(
+    view: PoolView,
+    effects: &mut Effects,
+    node: &mut NodeInFlight,
+    member: &Member,
+) -> StepResult {
+    if !is_obsolete(&node.retirement) || node.retirement.is_being_released() {
+        return Ok(());
     }
+    // An undo needs a healthy node and no target, so it goes on validating an update whose target has changed.
+    let is_undoing = view.input.intent.is_aborting() || view.record.undo_reason.is_some();
+    if is_undoing && node.retirement.is_updated() && !node.retirement.has_failed_update() && !member.is_skipped {
+        return Ok(());
+    }
+    let is_wanted = !member.is_skipped && view.mode() != Mode::Undo;
+    let seems_current = is_wanted && node.retirement.is_updated() && !member.is_outdated();
+    // A listing from before the update shows the previous image, which is just what a rollback wants.
+    if seems_current && let Some(written_at) = view.run_start.earlier_write {
+        listing::catch_up(view, effects, written_at).inspect_err(|_| listing::expect_change(view, effects))?;
+    }
+    let is_fixed = seems_current && member.is_ready();
+    node.retirement.apply(if is_fixed { Transition::ValidationRetried } else { Transition::UpdateRetried });
+    Ok(())
+}
+
+fn is_obsolete(retirement: &Retirement) -> bool {
+    retirement.update().is_some_and(|update| update.is_obsolete)
 }
 
 pub fn advance(
@@ -187,7 +205,8 @@ fn validation_wait(
     let has_heartbeat = is_done(await_heartbeat(pool, effects, &node.retirement, member))?;
     let view = pool.view();
     // A template that has moved since is for the next run.
-    if let Some(why) = member.outdated.filter(|_| changes::moved_template(view).is_none()) {
+    let has_same_target = || changes::moved_template(view).is_none() && !is_obsolete(&node.retirement);
+    if let Some(why) = member.outdated.filter(|_| has_same_target()) {
         let is_running = member.instance.state == InstanceState::Running;
         if is_running && listing::confirm(view, effects, Timer::StillOutdated, member.subject()).is_ok() {
             return Err(Failure::new(Step::Update, format!("it is still outdated after its update: {why}")));
