@@ -4,7 +4,7 @@
 
 use itertools::Itertools;
 use noderoll::{
-    model::{Ending, Event, EventKind, Failure, Notice},
+    model::{Ending, Event, EventKind, Failure, Notice, Step},
     sim::World,
     spec::Zones,
 };
@@ -38,6 +38,10 @@ impl Checker {
                 self.size_errors.on_notice(world, &mut self.verdicts, &self.pools[pool].groups, message);
             }
             EventKind::Failed { failure } => self.check_failure(world, pool, event, failure),
+            EventKind::Validated => {
+                let machine = event.node.as_ref().and_then(|name| world.node_named(name)?.machine);
+                self.failed_updates.retain(|it| Some(*it) != machine);
+            }
             _ => {}
         }
     }
@@ -68,6 +72,8 @@ impl Checker {
             &self.faults,
             &mut self.verdicts,
         );
+        let is_about_update = matches!(failure.step, Step::Update | Step::Validate);
+        self.failed_updates.extend(machine.filter(|it| is_about_update && self.updated.contains(it)));
     }
 
     fn note_groups_ahead(&mut self, world: &World, pool: usize) {

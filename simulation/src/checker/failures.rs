@@ -57,6 +57,7 @@ impl Reported<'_> {
         use Fault::*;
         let is_named = |machine| self.machine.is_none_or(|named| named == machine);
         let is_in_pool = |machine: usize| self.groups.contains(&world.machines[machine].group);
+        let says = |words| self.failure.cause.contains(words);
         // A pool waits for its own nodes, and for the control plane's.
         let is_awaited =
             |it: usize| self.shares_limits || is_in_pool(it) || world.groups[world.machines[it].group].is_control_plane;
@@ -64,6 +65,12 @@ impl Reported<'_> {
             (Step::Validate | Step::Update, FlawedImage { machine }) => (Effect::AtOnce, is_named(machine)),
             (Step::Soak | Step::Recover | Step::Drain, FlawedImage { .. }) => (Effect::AtOnce, true),
             (Step::Update | Step::Restore, FlawedTarget) => (Effect::AtOnce, true),
+            (Step::Restore, UpdateFailed { machine }) => {
+                (Effect::AtOnce, self.machine == Some(machine) && says("may be half updated"))
+            }
+            (Step::Begin, SkipLabelLost { machine }) => {
+                (Effect::AtOnce, is_in_pool(machine) && says("has changed since the plan"))
+            }
             (Step::Validate, SkipLabel { machine }) => (Effect::AtOnce, is_named(machine)),
             (Step::Update | Step::Soak, InstanceLost { machine }) => (Effect::AtOnce, is_named(machine)),
             (Step::Launch, Misconfigured { group }) => (Effect::AtOnce, self.groups.contains(&group)),
@@ -84,6 +91,7 @@ impl Reported<'_> {
             (Step::Admit, BudgetClosed) => (Effect::OnceOverdue, self.shares_limits),
             (Step::Recover, NodeDown { .. }) => (Effect::OnceOverdue, !self.failure.stops_all),
             (Step::Remove | Step::Update, NoProviderId { .. }) => (Effect::OnceOverdue, true),
+            (Step::Remove, OrphanedNode) => (Effect::OnceOverdue, says("proof that it has no Node")),
             (Step::Admit | Step::Restore, OutOfStock { group }) => (Effect::OnceOverdue, self.groups.contains(&group)),
             (Step::Admit | Step::Restore, ValidatorTraps) => (Effect::OnceOverdue, true),
             (

@@ -27,6 +27,16 @@ pub enum Fault {
     NoProviderId {
         machine: usize,
     },
+    /// The Node of a terminated machine is still there, and has no provider ID to say whose it was.
+    OrphanedNode,
+    /// A run has failed at its update in place, or at the validation after it, and it has not passed one since.
+    UpdateFailed {
+        machine: usize,
+    },
+    /// It is outdated, and has lost its skip label with its Node.
+    SkipLabelLost {
+        machine: usize,
+    },
     Protected {
         machine: usize,
     },
@@ -103,6 +113,8 @@ fn visible_faults(world: &World) -> Vec<Fault> {
         add(node.health != Health::Ready || node.silent_since.is_some(), Fault::NodeDown { machine });
         add(node.object.spec.provider_id.is_empty(), Fault::NoProviderId { machine });
     }
+    let mut unidentified = world.nodes.values().filter(|node| node.object.spec.provider_id.is_empty());
+    add(unidentified.any(|node| node.machine.is_some_and(|it| !world.machines[it].is_alive())), Fault::OrphanedNode);
     for (group, it) in world.groups.iter().enumerate() {
         add(it.is_out_of_stock, Fault::OutOfStock { group });
         add(it.is_misconfigured, Fault::Misconfigured { group });

@@ -80,8 +80,12 @@ pub struct Checker {
     rebalanced: BTreeSet<usize>,
     /// The machines that it has updated, once for each time.
     updated: Vec<usize>,
+    /// The machines whose update a run has failed at, and that have not passed validation since.
+    failed_updates: BTreeSet<usize>,
     /// The machines that have been given the skip label, and when.
     skipped: BTreeMap<usize, Timestamp>,
+    /// The machines that have lost that label with their Node.
+    unskipped: BTreeSet<usize>,
     has_rolled_back: bool,
     /// When each app last lost a ready pod other than to noderoll.
     pod_lost_at: BTreeMap<usize, Timestamp>,
@@ -196,8 +200,12 @@ impl Checker {
         let cordoned = self.nodes.values().filter(|node| node.is_operators_cordon).filter_map(|node| node.machine);
         let dead =
             world.machines.iter().enumerate().filter(|(it, machine)| !machine.is_alive() && !self.removed.contains(it));
+        let unskipped = self.unskipped.iter().filter(|it| world.machines[**it].is_alive() && self.is_old(world, **it));
+        let unskipped: Vec<_> = unskipped.map(|&machine| Fault::SkipLabelLost { machine }).collect();
         let faults = (cordoned.map(|machine| Fault::NodeCordoned { machine }))
             .chain(self.skipped.keys().map(|&machine| Fault::SkipLabel { machine }))
+            .chain(unskipped)
+            .chain(self.failed_updates.iter().map(|&machine| Fault::UpdateFailed { machine }))
             .chain(dead.clone().map(|(machine, _)| Fault::InstanceLost { machine }))
             .chain(dead.filter(|(it, _)| world.node_of(*it).is_some()).map(|(machine, _)| Fault::NodeDown { machine }))
             .chain(self.groups.iter().any(|group| group.has_new_template).then_some(Fault::TemplateMoved))
@@ -283,7 +291,7 @@ impl Checker {
         let Some(tracked) = self.nodes.get_mut(node) else { return };
         (tracked.is_retiring, tracked.is_operators_cordon) = (false, false);
         let Some(machine) = tracked.machine else { return };
-        self.skipped.remove(&machine);
+        self.unskipped.extend(self.skipped.remove(&machine).map(|_| machine));
         self.pace.on_uncordon(machine, self.updated.contains(&machine) && !self.is_old(world, machine));
         self.groups[world.machines[machine].group].external_changes += 1;
     }
