@@ -89,6 +89,11 @@ impl Reported<'_> {
             (Step::Soak | Step::Drain | Step::Admit | Step::Restore, PolicyHolds) => (Effect::OnceOverdue, true),
             (Step::Drain, BudgetClosed | NodeDown { .. }) => (Effect::OnceOverdue, true),
             (Step::Admit, BudgetClosed) => (Effect::OnceOverdue, self.shares_limits),
+            // Another pool's failed node keeps its place under `maxInFlight`, and its missing machine keeps its zone short.
+            (Step::Admit, UpdateFailed { .. }) => (Effect::OnceOverdue, self.shares_limits && says("maxInFlight")),
+            (Step::Admit, OutOfStock { .. }) if self.shares_limits && says("at full capacity") => {
+                (Effect::OnceOverdue, true)
+            }
             (Step::Recover, NodeDown { .. }) => (Effect::OnceOverdue, !self.failure.stops_all),
             (Step::Remove | Step::Update, NoProviderId { .. }) => (Effect::OnceOverdue, true),
             (Step::Remove, OrphanedNode) => (Effect::OnceOverdue, says("proof that it has no Node")),

@@ -20,6 +20,8 @@ pub fn check(view: PoolView, effects: &mut Effects) -> Result<(), Failure> {
     if is_covered || !effects.run_deadline(Timer::Progress, Subject::Pool, view.api_timeout()).is_expired() {
         return Ok(());
     }
+    // The undo that may follow gets its own time.
+    effects.reset_timer(Timer::Progress, Subject::Pool);
     let step = if view.mode() == Mode::Roll { Step::Admit } else { Step::Restore };
     let failure = timed_out(step, view.api_timeout(), effects.waits());
     Err(match effects.waits().first() {

@@ -229,8 +229,10 @@ pub fn end_if_halted(pool: &mut PoolMut, effects: &mut Effects) {
 fn can_finish_something(view: PoolView) -> bool {
     let groups = || view.record.groups.values();
     let may_have_room = || Counts::of(view).room() > 0 || view.all_members().any(|member| !member.is_alive());
-    let can_refill =
-        groups().any(|it| it.ledger.surge() < 0) && !view.run.is_halted(&HaltScope::NewWork) && may_have_room();
+    // A group's size is left alone while a removal is open, and that of a halted node stays open.
+    let is_stuck = |group| view.removals_in(group).any(|(id, _)| view.run.is_node_halted(id));
+    let is_owed = view.record.groups.iter().any(|(id, it)| it.ledger.surge() < 0 && !is_stuck(id));
+    let can_refill = is_owed && !view.run.is_halted(&HaltScope::NewWork) && may_have_room();
     // A provider may have switched something off for the length of a resize.
     let is_resizing = groups().any(|group| group.resize.is_some());
     view.record.nodes_in_flight().any(|id| !view.run.is_node_halted(id))

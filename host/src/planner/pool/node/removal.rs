@@ -11,7 +11,7 @@ use crate::{
         effects::{Effects, retry_wait},
         pool::{handle::PoolMut, hooks, lifecycle_hook, listing},
         time::Timer,
-        view::{Counts, Member, PoolView, capacity},
+        view::{Counts, Member, PoolView, capacity, spares},
     },
 };
 
@@ -73,14 +73,10 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, node: &mut NodeInFlight
     }
 }
 
-/// Whether the instance may be missing only because the listing is from before its launch. A runner that has seen an
-/// instance appear discards such listings, so this is about one that was launched just before the runner began.
+/// Waits for a listing that must show the instance if it exists, and returns whether that is still to come.
 fn may_be_too_new_to_be_listed(view: PoolView, effects: &mut Effects, node: &NodeInFlight) -> bool {
-    let registered = node.recorded_node(view.cluster()).map(|entry| entry.node.metadata.creation_timestamp);
-    let launched_by = registered.unwrap_or(node.retirement.since);
-    view.member(&node.id).is_none()
-        && launched_by <= view.run_start.at
-        && listing::catch_up(view, effects, launched_by).is_err()
+    spares::unlisted_launch(view, &node.id, &node.retirement)
+        .is_some_and(|at| listing::catch_up(view, effects, at).is_err())
 }
 
 fn request_for(instance: &InstanceId, removal: Option<&Removal>) -> CloudWrite {
