@@ -42,8 +42,8 @@ use self::{
 };
 use crate::{
     model::{
-        ControlRequests, Failure, Handover, History, Notice, Observation, Plan, PoolName, PoolStatus, Record,
-        StoredFile, Timestamp,
+        ControlRequests, EarlierListings, Failure, Handover, History, Notice, Observation, Plan, PoolName, PoolStatus,
+        Record, StoredFile, Timestamp,
     },
     planner::{self, Direction, Intent, PlanInput, PreflightRequest, Reads, WaveSoak},
     spec::Rollout,
@@ -285,8 +285,8 @@ impl Runner {
             self.observer.forget_tasks();
             let store = store.insert(self.open_store().await?);
             let Direction { rollout, intent } = self.set_direction(&asked, &mut store.record).await?;
-            let superseded = rollout.spec.pools.iter().map(|pool| store.record.superseded.get(&pool.name).cloned());
-            self.observer.observed.superseded = superseded.map(Option::unwrap_or_default).enumerate().collect();
+            let earlier = rollout.spec.pools.iter().map(|pool| EarlierListings::of(&store.record, &pool.name));
+            self.observer.observed.earlier_listings = earlier.enumerate().collect();
             self.observer.wait_for_cache_sync().await?;
             let mut run = Loop {
                 rollout: &rollout,

@@ -177,3 +177,41 @@ fn a_young_machine_that_vanishes_is_not_blamed_for_never_joining() {
         assert_eq!((harness.notices(Notice::MachineLost), harness.machines("v2").0), (1, 1));
     });
 }
+
+/// Rolls with listings that are fresh until the runner has resumed, and then as old as they may be.
+async fn rolls_with_late_lag(harness: &Harness) {
+    let lag = async {
+        harness.until_events(1, |what| matches!(what, EventKind::Continued { .. })).await;
+        harness.lag_steadily();
+    };
+    tokio::join!(Box::pin(harness.rolls()), lag);
+}
+
+#[test]
+fn the_next_runner_believes_no_listing_from_before_a_growth_that_its_first_listing_shows() {
+    for (growth, write) in [Growth::Resize, Growth::Launch].into_iter().cartesian_product(1..40) {
+        play(lagging(Scenario::plain(1).growing_by(growth), 120), async |harness| {
+            harness.sim.with(|world| (world.api_faults.lagging_reads, world.needs_reconcile) = (1, true));
+            harness.run(Goal::Roll, RunnerFault::KilledAtWrite(write)).await;
+            tokio::time::sleep(seconds(20)).await;
+            if harness.size() == 2 {
+                rolls_with_late_lag(harness).await;
+                assert_eq!(harness.notices(Notice::MachineLost), 0, "{growth:?}, killed at write {write}");
+            }
+        });
+    }
+}
+
+#[test]
+fn a_machine_that_vanished_between_two_runs_does_not_make_a_stale_listing_look_new() {
+    let mut scenario = lagging(Scenario::plain(2).in_one_zone().growing_by(Growth::Launch), 120);
+    scenario.groups[0].shutdown = Duration::ZERO;
+    play(scenario, async |harness| {
+        harness.sim.with(|world| (world.api_faults.lagging_reads, world.needs_reconcile) = (1, true));
+        harness.run(Goal::Roll, RunnerFault::Killed(seconds(10))).await;
+        harness.sim.with(|world| vanish(world, 0));
+        tokio::time::sleep(seconds(20)).await;
+        rolls_with_late_lag(harness).await;
+        assert_eq!(harness.notices(Notice::MachineLost), 0);
+    });
+}

@@ -14,7 +14,10 @@ use super::{
     ChangeLog, Moment,
     superseded::{OldFact, Superseded, find, is_alive_in},
 };
-use crate::model::{CloudWrite, Group, GroupId, Instance, InstanceId, InstanceState, Inventory, NodeRef, Timestamp};
+use crate::model::{
+    CloudWrite, Group, GroupId, Instance, InstanceId, InstanceState, Inventory, NodeRef, Record, Timestamp,
+    declared_name,
+};
 
 /// How many superseded facts the record keeps. A listing that shows an older one usually shows these too.
 const FACTS_TO_STORE: usize = 8;
@@ -41,12 +44,38 @@ pub struct Listing {
     lag: Duration,
     /// The facts that stopped being true within the last `lag`, oldest first.
     superseded: Vec<Superseded>,
+    /// Until the first listing: the size from which an earlier runner had begun to grow each group.
+    growing_from: Vec<(GroupId, u32)>,
+    /// The facts that last no longer than this may be about a time before the first listing.
+    inherited_until: Timestamp,
+    /// The instances that noderoll has asked to remove while there were such facts.
+    removals: HashSet<InstanceId>,
+}
+
+/// What the record says about a pool's listings from before this runner.
+#[derive(Clone, Debug, Default)]
+pub struct EarlierListings {
+    /// The facts that are known to be out of date.
+    superseded: Vec<Superseded>,
+    /// The groups with an open resize, each with the size that it had before.
+    growing_from: Vec<(GroupId, u32)>,
+}
+
+impl EarlierListings {
+    /// `pool` is the pool's name in the file.
+    pub fn of(record: &Record, pool: &str) -> Self {
+        let groups = record.pools.iter().filter(|(name, _)| declared_name(name) == pool).flat_map(|(_, it)| &it.groups);
+        Self {
+            superseded: record.superseded.get(pool).cloned().unwrap_or_default(),
+            growing_from: groups.filter_map(|(id, state)| Some((id.clone(), state.resize.as_ref()?.from))).collect(),
+        }
+    }
 }
 
 impl Listing {
-    /// A listing that has yet to be answered, and knows these facts of an earlier runner's to be out of date.
-    pub(super) fn new(lag: Duration, superseded: Vec<Superseded>) -> Self {
-        Self { lag, superseded, ..Self::default() }
+    /// A listing that has yet to be answered.
+    pub(super) fn new(lag: Duration, EarlierListings { superseded, growing_from }: EarlierListings) -> Self {
+        Self { lag, superseded, growing_from, ..Self::default() }
     }
 
     pub(super) fn is_answered(&self) -> bool {
@@ -68,6 +97,9 @@ impl Listing {
             && let Some((_, instance)) = find(&self.groups, instance)
         {
             self.unremoved_nodes.remove(&instance.node);
+            if self.asked.time < self.inherited_until {
+                self.removals.insert(instance.id.clone());
+            }
         }
     }
 
@@ -106,12 +138,15 @@ impl Listing {
             let is_newer = !is_first && changed.iter().any(is_news);
             // So does a launched one if a young instance is missing, which has then vanished.
             let has_launch = !is_first && changed.iter().any(|id| self.is_launched(id, &groups));
+            let is_past_the_first = !is_first && changed.iter().any(|id| self.has_moved_on(id, &groups));
             let is_stale_sign = |it: &&Superseded| match it.fact {
+                _ if it.until <= self.inherited_until && !is_past_the_first => true,
                 OldFact::Size(..) => !is_newer,
                 OldFact::Unlisted(..) => !has_launch,
                 _ => true,
             };
-            if self.superseded.iter().filter(is_stale_sign).any(|it| it.fact.holds_in(&groups)) {
+            let predates_a_launch = !is_past_the_first && changed.iter().any(|id| self.may_be_unlaunched(id, &groups));
+            if predates_a_launch || self.superseded.iter().filter(is_stale_sign).any(|it| it.fact.holds_in(&groups)) {
                 return;
             }
             if is_first {
@@ -122,6 +157,8 @@ impl Listing {
                 let starting = instances.filter(|(_, it)| it.state == InstanceState::Starting);
                 let facts = starting.map(|(group, it)| OldFact::Unlisted(group.id.clone(), it.id.clone()));
                 self.supersede(facts, answered.time);
+                self.note_earlier_growth(&groups, answered.time);
+                self.inherited_until = answered.time + self.lag;
             } else {
                 self.note_changes(&groups, &changed, answered.time);
             }
@@ -158,6 +195,31 @@ impl Listing {
     /// Whether the instance is one that no earlier listing has had.
     fn is_launched(&self, instance: &InstanceId, after: &[Group]) -> bool {
         find(&self.groups, instance).is_none() && is_alive_in(after, instance)
+    }
+
+    /// Whether the instance has changed in a way that a listing from before the first one could not show. Such a listing
+    /// may lack an instance that was launched later, and have one that has vanished since.
+    fn has_moved_on(&self, instance: &InstanceId, after: &[Group]) -> bool {
+        let listed = find(after, instance).map(|(_, it)| it);
+        let has_left =
+            self.group_left_by(instance, after).is_some() && (listed.is_some() || self.removals.contains(instance));
+        let is_young = |it: &Instance| it.state == InstanceState::Starting || it.outdated.is_none();
+        has_left || (self.is_launched(instance, after) && listed.is_some_and(is_young))
+    }
+
+    /// Whether the instance is missing from a group that was resized shortly before the first listing.
+    fn may_be_unlaunched(&self, instance: &InstanceId, after: &[Group]) -> bool {
+        let inherited = || self.superseded.iter().filter(|it| it.until <= self.inherited_until);
+        self.group_left_by(instance, after)
+            .is_some_and(|group| inherited().any(|it| matches!(&it.fact, OldFact::Size(id, _) if *id == group.id)))
+    }
+
+    /// Supersedes the sizes that each group has passed since an earlier runner began to grow it.
+    fn note_earlier_growth(&mut self, groups: &[Group], now: Timestamp) {
+        for (id, from) in std::mem::take(&mut self.growing_from) {
+            let size = groups.iter().find(|group| group.id == id).map_or(from, |group| group.size);
+            self.supersede((from..size).rev().map(|size| OldFact::Size(id.clone(), size)), now);
+        }
     }
 
     fn supersede(&mut self, facts: impl IntoIterator<Item = OldFact>, now: Timestamp) {

@@ -32,8 +32,8 @@ pub struct Observation {
     pub cluster: ClusterView,
     /// Each pool's listing, by the pool's position in the file.
     pub listings: BTreeMap<usize, Listing>,
-    /// What the record says that each pool's first listing must no longer show.
-    pub superseded: BTreeMap<usize, Vec<Superseded>>,
+    /// What the record says that each pool's listings must no longer show.
+    pub earlier_listings: BTreeMap<usize, EarlierListings>,
     pub attempts: Attempts,
     /// How long the record last took to store.
     pub store_time: Duration,
@@ -81,7 +81,7 @@ impl Observation {
     }
 
     pub fn forget_tasks(&mut self) {
-        (self.listings, self.superseded, self.attempts, self.wrote, self.evicted) = Default::default();
+        (self.listings, self.earlier_listings, self.attempts, self.wrote, self.evicted) = Default::default();
         self.change_log.invalidate();
     }
 
@@ -103,7 +103,7 @@ impl Observation {
         let finished = self.moment(now);
         match (&task.action, &mut result) {
             (&Action::List { pool, lag }, Ok(Reply::Inventory(inventory))) => {
-                let first = || Listing::new(lag, self.superseded.get(&pool).cloned().unwrap_or_default());
+                let first = || Listing::new(lag, self.earlier_listings.get(&pool).cloned().unwrap_or_default());
                 let mut listing = self.listings.remove(&pool).unwrap_or_else(first);
                 listing.apply(std::mem::take(inventory), started, finished, &mut self.change_log);
                 self.listings.extend(listing.is_answered().then_some((pool, listing)));
