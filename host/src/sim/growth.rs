@@ -38,10 +38,12 @@ impl World {
 
     fn create_next(&mut self, group: usize, size: u32) -> PluginResult<Progress> {
         let created = self.members(group).filter(|(_, it)| it.is_tentative).map(|(index, _)| index).collect_vec();
-        let error = self.groups[group].launch_error().filter(|_| self.groups[group].size < size);
+        let next = self.groups[group].size + 1;
+        let error = self.groups[group].launch_error().or_else(|| self.within_bounds(group, next).err());
+        let error = error.filter(|_| next <= size);
         self.groups[group].is_creating = self.groups[group].size < size && error.is_none();
         if self.groups[group].is_creating {
-            self.resize(group, self.groups[group].size + 1)?;
+            self.resize(group, next)?;
             let machine = self.launch(group, self.groups[group].image.clone(), None);
             self.machines[machine].is_tentative = true;
             return Ok(Progress::Pending { later: later("creating machines"), memo: None });

@@ -123,3 +123,21 @@ fn abort_cancels_a_launch_that_is_waiting_for_stock() {
         assert_eq!(harness.machines("v2"), (0, 0));
     });
 }
+
+#[test]
+fn a_resize_that_runs_into_a_lowered_maximum_leaves_no_machine_behind() {
+    let mut scenario = Scenario::plain(2).in_one_zone().growing_by(Growth::CountOfMachines);
+    (scenario.groups[0].settings.max, scenario.pool().max_surge, scenario.pool().canary) =
+        (3, Some(Amount::Nodes(2)), Some(0));
+    play(scenario, async |harness| {
+        let terraform = async {
+            harness.until(|world| world.groups[0].size == 3).await;
+            harness.sim.with(|world| {
+                world.groups[0].settings = world.check(|checker, _| checker.owners_settings(0));
+                world.check(|checker, world| checker.on_reconfiguring(world, 0));
+            });
+        };
+        tokio::join!(Box::pin(harness.rolls()), terraform);
+        assert_eq!(harness.size(), 2);
+    });
+}
