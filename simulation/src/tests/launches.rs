@@ -125,6 +125,18 @@ fn abort_cancels_a_launch_that_is_waiting_for_stock() {
 }
 
 #[test]
+fn a_resize_that_is_repeated_after_a_scale_in_is_reported() {
+    let scenario = Scenario::plain(2).in_one_zone().growing_by(Growth::CountOfMachines);
+    play(Scenario { apps: Vec::new(), ..scenario }, async |harness| {
+        harness.lag_steadily();
+        harness.kill_once(|world| world.groups[0].size == 3 && !world.groups[0].is_creating).await;
+        harness.sim.with(|world| crate::faults::vanish(world, 0));
+        harness.rolls().await;
+        assert_eq!((harness.size(), harness.notices(Notice::Assumed)), (2, 1));
+    });
+}
+
+#[test]
 fn a_resize_that_runs_into_a_lowered_maximum_leaves_no_machine_behind() {
     let mut scenario = Scenario::plain(2).in_one_zone().growing_by(Growth::CountOfMachines);
     (scenario.groups[0].settings.max, scenario.pool().max_surge, scenario.pool().canary) =

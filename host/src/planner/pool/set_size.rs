@@ -111,6 +111,15 @@ impl<'r> SetSize<'r> {
         if self.to < self.from {
             return self.applied(pool, self.to);
         }
+        // A provider that goes on from its memo grows the group to the size, whatever has happened to it in between.
+        if self.operation.memo.is_some() && self.write().unanswered_since(effects, self.operation).is_some() {
+            let (from, to) = (self.from, self.to);
+            let message = format!(
+                "no reply came to resizing group {id} from {from} to {to}, so it was repeated; \
+                 that has undone any scale-in in between"
+            );
+            effects.notice(Notice::Assumed, None, message);
+        }
         if *size < asked {
             let message = format!("group {id} was grown to {asked} and has {size}, which counts as a failed launch");
             effects.notice(Notice::MachineLost, None, message);
