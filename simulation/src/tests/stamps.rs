@@ -56,3 +56,23 @@ fn a_group_that_this_cluster_has_created_is_still_its_own_once_it_is_empty() {
         assert_eq!(harness.groups(), [""; 0]);
     });
 }
+
+#[test]
+fn a_creation_that_was_repeated_for_another_target_leaves_no_group_that_seems_another_clusters() {
+    let mut scenario = Scenario::plain(1).by(Strategy::Swap);
+    scenario.set_max_lag(seconds(60));
+    play(scenario, async |harness| {
+        harness.lag_steadily();
+        harness.kill_once(|world| world.groups.len() == 2).await;
+        tokio::time::sleep(seconds(30)).await;
+        harness.retarget("v3");
+        // The listing shows the first new group only after the plan, which may end this run.
+        harness.roll().await;
+        harness.expect_failure("has changed since the plan");
+        tokio::time::sleep(seconds(60)).await;
+
+        harness.rolls().await;
+
+        assert_eq!(harness.groups(), ["workers-v3 1 (1-1)"]);
+    });
+}

@@ -174,7 +174,8 @@ fn follow_creation(view: PoolView, effects: &mut Effects, operation: &mut Operat
         _ if !is_wanted => {
             let tried = write.attempt(effects).last.as_ref().map(|last| last.finished);
             let latest = tried.max(write.unanswered_since(effects, operation));
-            let is_listed = view.groups.iter().any(|it| it.stamp.is_some() && !view.is_recorded(it));
+            // The operation may have created a group for each target that it was sent with.
+            let is_listed = view.new_group.is_some() && !view.is_rolling_back;
             effects.wait(Wait::Listing);
             return latest.filter(|_| !is_listed).map_or(Ok(()), |since| listing::catch_up(view, effects, since.time));
         }
