@@ -76,3 +76,26 @@ fn a_creation_that_was_repeated_for_another_target_leaves_no_group_that_seems_an
         assert_eq!(harness.groups(), ["workers-v3 1 (1-1)"]);
     });
 }
+
+#[test]
+fn a_swap_waits_for_the_first_node_of_a_new_group_that_is_already_launching() {
+    let mut scenario = with_a_stamped_group(Scenario::plain(1).by(Strategy::Swap), "v2");
+    scenario.groups[1].names_its_cluster = true;
+    play(Scenario { ignores_blockers: true, ..scenario }, async |harness| {
+        harness.sim.with(|world| world.needs_reconcile = crate::faults::scale(world, 1, 1).is_some());
+        tokio::time::sleep(seconds(5)).await;
+        harness.rolls().await;
+    });
+}
+
+#[test]
+fn a_new_group_that_is_launching_before_its_creation_is_recorded_is_this_clusters() {
+    let mut scenario = Scenario::plain(1).by(Strategy::Swap);
+    scenario.set_max_lag(seconds(2));
+    play(Scenario { ignores_blockers: true, ..scenario }, async |harness| {
+        harness.lag_steadily();
+        harness.kill_once(|world| world.groups.len() == 2).await;
+        harness.at(3, |world| world.needs_reconcile = crate::faults::scale(world, 1, 1).is_some());
+        harness.rolls().await;
+    });
+}

@@ -17,6 +17,7 @@ use crate::{
         admission,
         cloud_write::{Write, WriteState},
         effects::{Effects, NotDone, StepResult, done_if, is_done},
+        time::Timer,
         view::{Counts, Mode, PoolView, bounds, changes, stamps},
     },
 };
@@ -24,6 +25,20 @@ use crate::{
 /// The groups that this runner has updated, and whose listing has yet to show that.
 #[derive(Debug, Default)]
 pub struct GroupUpdates(BTreeSet<GroupId>);
+
+/// Gives a swap's new group whose instances have no Node yet `readyTimeout` to get one, if nothing is in flight.
+pub fn await_first_node(view: PoolView, effects: &mut Effects) -> StepResult {
+    let is_at_rest = view.mode() == Mode::Roll && view.record.is_untouched() && view.record.creation.is_none();
+    let Some(group) = view.new_group.filter(|group| is_at_rest && is_foreign(view, group)) else { return Ok(()) };
+    if effects.run_deadline(Timer::NewNode, Subject::Group(&group.id), view.spec.ready_timeout).is_expired() {
+        return Ok(());
+    }
+    effects.block(Wait::Cloud { detail: format!("an instance of group {} to register its Node", group.id) })
+}
+
+fn is_foreign(view: PoolView, group: &Group) -> bool {
+    view.alive_in(group).any(|member| member.is_in_foreign_group)
+}
 
 /// Records each group that has work, and notices a template that moves or a group that leaves the pool.
 pub fn record(pool: &mut PoolMut, effects: &mut Effects) {
@@ -58,9 +73,11 @@ fn check_templates(view: PoolView) -> Result<(), Failure> {
 
 fn record_groups_with_work(pool: &mut PoolMut) -> Result<(), Failure> {
     previous_target::check_target(pool)?;
-    let is_foreign = |group: &&Group| pool.alive_in(group).any(|member| member.is_in_foreign_group);
-    let (foreign, own): (Vec<_>, Vec<_>) = changes::groups_with_work(pool.view()).into_iter().partition(is_foreign);
-    if let Some(new) = foreign.iter().find(|group| pool.strategy.creates_group() && !pool.is_old_group(group)) {
+    let (foreign, own): (Vec<_>, Vec<_>) =
+        changes::groups_with_work(pool.view()).into_iter().partition(|group| is_foreign(pool.view(), group));
+    // An open creation records its group itself.
+    let has_new_group = pool.strategy.creates_group() && pool.record.creation.is_none();
+    if let Some(new) = foreign.iter().find(|group| has_new_group && !pool.is_old_group(group)) {
         let cause = format!("no instance of group {} has a Node in this cluster", new.id);
         return Err(Failure::new(Step::Begin, cause).remedy("if they never joined, terminate them yourself"));
     }

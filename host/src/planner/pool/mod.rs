@@ -81,6 +81,7 @@ fn work(pool: &mut PoolMut, memory: &mut StepMemory, effects: &mut Effects) -> S
     listing::await_usable(pool, effects)?; // A failed or disputed listing authorises nothing.
     start::start_or_resume(pool, effects)?; // A pool with nothing to do ends here, with nothing written.
     if pool.view().state() == PoolState::Working {
+        groups::await_first_node(pool.view(), effects)?; // Until then a swap's new group may be another cluster's.
         groups::record(pool, effects); // Other rollouts see a claim only if the record has the groups.
         claim::await_clearance(pool, &mut memory.previous_target, effects)?; // Before the first change.
 
