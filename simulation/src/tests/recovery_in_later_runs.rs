@@ -55,12 +55,13 @@ fn a_node_that_fails_validation_gives_up_its_ready_pods_one_at_a_time() {
 #[test]
 fn a_policy_that_traps_during_an_update_only_delays_it() {
     let mut scenario = with_rules(only(App::new("cache", AppKind::Deployment, 1, None), 1)).by(Strategy::InPlace);
-    scenario.pool().settle = Duration::ZERO;
+    (scenario.pool().settle, scenario.pool().update_timeout) = (Duration::ZERO, seconds(120));
     play(scenario, async |harness| {
         harness.kill_once(|world| world.counts.contains_key("machine updated")).await;
         harness.sim.with(|world| world.rules.policy_traps = Some(world.now));
         let recover = async {
-            sleep(seconds(60)).await;
+            // For longer than the update may take, and less than a policy may.
+            sleep(seconds(270)).await;
             harness.sim.with(|world| world.rules.policy_traps = None);
         };
 

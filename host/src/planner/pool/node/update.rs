@@ -100,6 +100,17 @@ fn follow(pool: &mut PoolMut, effects: &mut Effects, node: &mut NodeInFlight, me
     let (operation, attempt) = (operation.clone(), write.attempt(effects));
     let detail = attempt.pending().map_or("starting", |later| &later.reason).to_owned();
     let wait = retry_wait(attempt, Step::Update, "its update")?.unwrap_or(Wait::Update { detail });
+    // Any call may be the one that takes the machine down, and pods may have come since the last. That wait has its own
+    // deadlines, and does not count against the update's.
+    let is_due = effects.is_due(attempt);
+    if is_due {
+        let called = attempt.last.as_ref().map(|last| last.started);
+        let has_stayed_cordoned = called.is_some() && member.entry.is_none_or(|entry| entry.cordoned_since < called);
+        let last_look = if has_stayed_cordoned { LastLook::NotNeeded } else { LastLook::Required };
+        if let Some(status) = emptying::await_empty(pool, effects, node, member, last_look)? {
+            return Ok(status);
+        }
+    }
     let wait = effects.wait_or_time_out(
         Timer::Task(Verb::Update),
         member.subject(),
@@ -107,14 +118,7 @@ fn follow(pool: &mut PoolMut, effects: &mut Effects, node: &mut NodeInFlight, me
         Step::Update,
         wait,
     )?;
-    // Any call may be the one that takes the machine down, and pods may have come since the last.
-    if effects.is_due(attempt) {
-        let called = attempt.last.as_ref().map(|last| last.started);
-        let has_stayed_cordoned = called.is_some() && member.entry.is_none_or(|entry| entry.cordoned_since < called);
-        let last_look = if has_stayed_cordoned { LastLook::NotNeeded } else { LastLook::Required };
-        if let Some(status) = emptying::await_empty(pool, effects, node, member, last_look)? {
-            return Ok(status);
-        }
+    if is_due {
         write.send(effects, &operation);
     }
     Ok(NodeStep::waiting(Step::Update, wait))
