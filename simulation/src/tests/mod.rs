@@ -6,6 +6,7 @@ mod drain;
 mod findings;
 mod health;
 mod history;
+mod holds;
 mod identity;
 mod in_place;
 mod labels;

@@ -69,7 +69,7 @@ fn send(pool: &mut PoolMut, effects: &mut Effects, group: &Group, room: Bounds, 
         }
         hold.room = Bounds { min: room.min.min(hold.room.min), max: room.max.max(hold.room.max) };
         hold.protects = protects;
-        hold.stops_automation |= group.finding(Finding::NEEDS_HOLD).is_some();
+        hold.stops_automation |= capacity::has_automation(view, group);
         hold.lacked_protection |= capacity::lacks_protection(group);
         pool.forget_released_hold(&group.id);
         pool.run.shown_holds.remove(&group.id);

@@ -16,7 +16,7 @@ use crate::{
         cloud_write::{Write, WriteState},
         effects::Effects,
         time::Timer,
-        view::{Member, Mode, PoolView, eligibility, launch_zones::ZoneCounts},
+        view::{Member, Mode, PoolView, capacity, eligibility, launch_zones::ZoneCounts},
     },
 };
 
@@ -81,6 +81,14 @@ fn advance(pool: &mut PoolMut, effects: &mut Effects, group: &Group, launch: &mu
         return Ok(());
     }
     if !launch.is_cancelled {
+        if capacity::is_hold_undone(pool.view(), group) {
+            effects.wait(Wait::Hold { group: group.id.clone() });
+            return Ok(());
+        }
+        // An outage of the API server may have come between the decision and now.
+        if state == WriteState::Unsent && listing::await_fresh(pool.view(), effects).is_err() {
+            return Ok(());
+        }
         let is_late = effects.run_deadline(Timer::PendingLaunch, write.subject(), pool.spec.ready_timeout).is_expired();
         let overdue = attempt.pending().filter(|_| is_late);
         overdue.iter().for_each(|later| launch_failures::give_up(pool, effects, &group.id, &later.reason));

@@ -11,7 +11,7 @@ use crate::{
     planner::{
         cloud_write::{Write, WriteState},
         effects::{Effects, StepResult, done_if},
-        view::PoolView,
+        view::{PoolView, capacity},
     },
 };
 
@@ -42,6 +42,14 @@ impl<'r> SetSize<'r> {
         match self.write().state(effects, self.operation) {
             WriteState::Running => {}
             WriteState::Unfinished if self.await_stop(pool.view(), effects).is_err() => {}
+            WriteState::Unsent | WriteState::Unfinished
+                if self.to > self.from && capacity::is_hold_undone(pool.view(), self.group) =>
+            {
+                effects.wait(Wait::Hold { group: self.group.id.clone() });
+                return Ok(ResizeOutcome::Open);
+            }
+            // An outage of the API server may have come between the decision and now.
+            WriteState::Unsent if listing::await_fresh(pool.view(), effects).is_err() => {}
             WriteState::Unsent | WriteState::Unfinished => self.write().send(effects, self.operation),
             WriteState::Done(at) if self.await_listing(pool.view(), effects, at).is_ok() => {
                 return Ok(self.conclude_done(pool, effects));

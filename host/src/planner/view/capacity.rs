@@ -9,7 +9,7 @@ use super::{
     pool_view::{Mode, PoolView},
     steps,
 };
-use crate::model::{Ability, Bounds, Finding, Group, GroupId, Purpose, Wait};
+use crate::model::{Ability, Bounds, Finding, Group, GroupId, Purpose, Superseded, Wait};
 
 /// How many instances to add to each group.
 pub type Launches<'a> = BTreeMap<&'a GroupId, i64>;
@@ -146,14 +146,42 @@ pub fn needs_hold(view: PoolView, counts: &Counts, it: &GroupCounts) -> bool {
         || it.departing > 0
         || (has_queue && view.mode() == Mode::Roll)
         || view.ledger(it.group).pending_scale_in() > 0;
-    let has_automation = it.group.finding(Finding::NEEDS_HOLD).is_some();
+    let has_automation = has_automation(view, it.group);
     let is_too_narrow = !it.group.bounds.covers(needed_bounds(view, counts, it));
     let awaits_protection = view.run.groups_to_protect.contains(&it.group.id) && lacks_protection(it.group);
     // Until the provider is done, a listing that shows a hold may be a stale one of an earlier hold.
     let hold = view.record.groups.get(&it.group.id).and_then(|state| state.hold.as_ref());
     let is_unfinished = view.mode().is_advancing() && hold.is_some_and(|hold| hold.holding.is_some());
     it.group.can(Ability::Holds)
-        && ((loses_nodes && has_automation) || is_too_narrow || awaits_protection || is_unfinished)
+        && ((loses_nodes && has_automation)
+            || growth_awaits_hold(view, it.group)
+            || is_too_narrow
+            || awaits_protection
+            || is_unfinished)
+}
+
+/// Whether the cloud's automation runs in the group. Just after a release, a listing may still show it stopped.
+pub fn has_automation(view: PoolView, group: &Group) -> bool {
+    let is_release =
+        |it: &Superseded| view.input.now < it.until && *it == Superseded::hold_of(group, Finding::NEEDS_HOLD, it.until);
+    group.finding(Finding::NEEDS_HOLD).is_some()
+        || view.rollout.superseded.get(&view.spec.name).is_some_and(|facts| facts.iter().any(is_release))
+}
+
+/// Whether someone has undone the group's hold since its open growth was decided.
+fn growth_awaits_hold(view: PoolView, group: &Group) -> bool {
+    let state = view.record.groups.get(&group.id);
+    state.and_then(|state| state.resize.as_ref()).is_some_and(|it| it.to > it.from && it.may_be_backed_out())
+        && is_hold_undone(view, group)
+}
+
+/// Whether the automation that a hold has stopped is running again, in a pool that is still advancing.
+pub fn is_hold_undone(view: PoolView, group: &Group) -> bool {
+    let hold = view.record.groups.get(&group.id).and_then(|state| state.hold.as_ref());
+    view.mode().is_advancing()
+        && group.can(Ability::Holds)
+        && group.finding(Finding::NEEDS_HOLD).is_some()
+        && hold.is_some_and(|hold| hold.stops_automation)
 }
 
 /// Whether a size that overwrites someone else's could terminate an instance, and a hold would prevent that.

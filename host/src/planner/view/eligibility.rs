@@ -129,7 +129,9 @@ fn spare_wait(view: PoolView, counts: &Counts, member: &Member) -> Option<Wait> 
     let may_go_without = view.mode() == Mode::Roll
         && counts.deficit() < counts.window.unavailable.into()
         && (view.record.canary_passed || !can_surge);
-    if group.spares() <= 0 && !may_go_without {
+    // A pool that is winding down claims and holds no more groups.
+    let is_unclaimed = view.mode() == Mode::WindDown && !view.is_recorded(member.group);
+    if is_unclaimed || (group.spares() <= 0 && !may_go_without) {
         return Some(match (can_surge, view.record.canary_passed) {
             (true, false) => Wait::Canary,
             (true, true) => Wait::Spare { group: group.group.id.clone() },
