@@ -28,6 +28,8 @@ pub struct Check<'c> {
     pub is_draining: bool,
     /// Its pods are still being evicted, which goes on for as long as the cloud is being asked to take the machine down.
     pub is_emptying: bool,
+    /// Whether later drains may answer for the pods that they have evicted, so that this one need not wait for those.
+    pub trusts_later_drains: bool,
     /// For how long more room may be on its way, if it is.
     pub capacity_due: Option<Duration>,
     /// Whether an unschedulable pod may find room only once the machine has been replaced or updated.
@@ -89,7 +91,11 @@ impl Check<'_> {
             to_evict += shortfall.to_evict;
             except
                 .extend((shortfall.ready < expected.1.ready.min(expected.1.moved)).then(|| shortfall.workload.clone()));
-            let passed_on = effects.scope.disruptions.evicted_after(&recovery.node, &uid);
+            let passed_on = if self.trusts_later_drains {
+                effects.scope.disruptions.evicted_after(&recovery.node, &uid)
+            } else {
+                0
+            };
             let known = progress.waiting.len();
             self.add(effects, evidence, &uid, &shortfall, passed_on, &mut progress);
             is_short |= progress.waiting.len() > known && !self.lacks_only_unrelated_pods(recovery, &shortfall);

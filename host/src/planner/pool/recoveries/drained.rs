@@ -74,12 +74,15 @@ impl DrainedNode<'_> {
         evidence: &mut Evidence,
     ) -> Outcome<'e> {
         let (spec, substitute) = (view.spec, Substitute::of(view, counts, &self.id));
+        let is_outdated = view.record.retiring.get(&self.id).is_some_and(|it| it.purpose == Purpose::Outdated);
         let check = Check {
             subject: Subject::Instance(&self.id),
             timeout: spec.drain.recovery_timeout,
             settle: spec.settle,
             is_draining: self.is_draining(view),
             is_emptying: self.is_emptying(view),
+            // Once a pool has stopped, the later drains withdraw its spares. Those are no place for pods to move back to.
+            trusts_later_drains: view.mode().is_advancing() || !is_outdated,
             capacity_due: self
                 .is_capacity_due(view, counts)
                 .then_some(spec.ready_timeout + view.strategy.update_time(spec)),

@@ -54,6 +54,7 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, evidence: &mut Evidence
         settle: view.spec.settle,
         is_draining: false,
         is_emptying: false,
+        trusts_later_drains: true,
         capacity_due: is_busy.then_some(view.spec.ready_timeout),
         needs_its_replacement: &|_, _| false,
         is_new_node: &is_new_node,
