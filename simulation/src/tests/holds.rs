@@ -99,3 +99,17 @@ fn a_growth_that_an_outage_has_kept_from_being_sent_waits_for_a_fresh_listing() 
         });
     }
 }
+
+#[test]
+fn an_update_and_two_holds_that_each_wait_out_the_lag_do_not_time_the_pool_out() {
+    // With some lags, the last poll before the listing catches up comes just too early.
+    for lag in (60..=120).step_by(5) {
+        let mut scenario = Scenario::plain(1).by(Strategy::Replace);
+        scenario.set_max_lag(seconds(lag));
+        scenario.groups[0].protection = Some(false);
+        play(scenario, async |harness| {
+            harness.lag_steadily();
+            harness.rolls().await;
+        });
+    }
+}

@@ -67,6 +67,10 @@ fn send(pool: &mut PoolMut, effects: &mut Effects, group: &Group, room: Bounds, 
             let message = format!("someone has undone the hold on group {}; holding it again", group.id);
             effects.notice(Notice::HoldUndone, None, message);
         }
+        // Each hold may take the whole lag to show, so one that adds to the last counts as progress.
+        if !is_the_same {
+            effects.reset_timer(Timer::Progress, Subject::Pool);
+        }
         hold.room = Bounds { min: room.min.min(hold.room.min), max: room.max.max(hold.room.max) };
         hold.protects = protects;
         hold.stops_automation |= capacity::has_automation(view, group);
