@@ -134,7 +134,10 @@ fn retarget(pool: &mut PoolMut, effects: &mut Effects) {
     (record.canary_passed, record.has_run_moved_pod, record.updated) = (false, false, 0);
     (record.pods_failed_on, record.undo_reason, record.zone_rebalance) = Default::default();
     for (id, state) in &mut record.groups {
-        observed.group(id).iter().for_each(|group| state.template = observed.revision_of(group).to_owned());
+        // A lagging listing may lack a group that has just been created.
+        if let Some(revision) = observed.target_revision().or(observed.group(id).map(|it| it.template.as_str())) {
+            state.template = revision.to_owned();
+        }
     }
     record.retiring.values_mut().for_each(|retirement| retirement.apply(Transition::TargetChanged));
 }
