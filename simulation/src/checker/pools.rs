@@ -194,10 +194,10 @@ impl Checker {
     /// which has stayed for a node that is left out, and a node that loses its skip label then.
     pub(super) fn is_overdue(&self, world: &World, machine: usize) -> bool {
         let tracked = &self.groups[world.machines[machine].group];
-        self.is_old(world, machine)
-            && !tracked.has_new_template
-            && !self.left_out.contains(&machine)
-            && !(machine >= self.preexisting && tracked.skipped > 0)
+        let is_for_the_next = tracked.has_new_template
+            || self.left_out.contains(&machine)
+            || (machine >= self.preexisting && tracked.skipped > 0);
+        self.is_old(world, machine) && !is_for_the_next
     }
 
     pub(super) fn check_control_plane_alone(&mut self, world: &World, leaving: usize) {
