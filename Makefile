@@ -20,9 +20,9 @@ js_examples := $(patsubst %/app.js,%,$(wildcard examples/*/app.js))
 bindings := $(abspath plugins/target/python-bindings)
 requests := $(tools_dir)/requests.jsonl
 plugins_manifest := --manifest-path plugins/Cargo.toml
-# The dependencies stay as they are built for the tests.
-optimised := opt-level=2 codegen-units=16 debug=0 debug-assertions=false overflow-checks=true
-optimised_host := $(foreach crate,noderoll noderoll-simulation,$(addprefix --config profile.dev.package.$(crate).,$(optimised)))
+# The release is built for size, and the soak needs speed. The dependencies stay as they are built for the release.
+optimised := opt-level=3 codegen-units=16 overflow-checks=true
+optimised_host := $(foreach crate,noderoll noderoll-simulation,$(addprefix --config profile.release.package.$(crate).,$(optimised)))
 
 .PHONY: test test-plugins test-real lab bench bench-real freeze dist check-installs plugins examples node-modules mutants soak
 .PHONY: lint lint-format lint-rust lint-python lint-js tools lab-tools oldest-tools real-tools rust-tools node-tools
@@ -114,7 +114,7 @@ lint-js: node-modules
 	set -e; for project in $(js_examples); do PATH="$(node_bin):$$PATH" npm --prefix $$project run lint; done
 
 soak:
-	cargo run --locked --package noderoll-simulation $(optimised_host) --example soak -- $(SEEDS) $(ARGS)
+	cargo run --locked --release --package noderoll-simulation $(optimised_host) --example soak -- $(SEEDS) $(ARGS)
 
 mutants: lab-tools
 	cd tests && "$(lab_bin)/python" -m mutants $(ARGS)
