@@ -77,7 +77,7 @@ def test_a_fleet_keeps_to_the_release_that_was_the_latest_at_its_start(lab, serv
         return plan["pins"], plan["resumes"] is not None
 
     run = service.noderoll("apply", file, "--force")
-    run.until_it_says("waiting for `noderoll approve`")
+    run.until_it_says("waiting for `noderoll approve")
     [pinned], _ = pins()
     service.new_image()
 
