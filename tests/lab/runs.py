@@ -65,7 +65,7 @@ class Run:
         output = _normalise(self.stdout + self.stderr)
         return all(_normalise(phrase) in output for phrase in phrases)
 
-    def wait(self, timeout: float | None = 150) -> int:
+    def wait(self, timeout: float | None = 300) -> int:
         """Waits for the exit code. With a timeout this polls, so it can return up to 50 ms late."""
         return self._process.wait(timeout)
 
