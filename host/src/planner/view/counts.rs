@@ -6,7 +6,7 @@ use super::{
     health,
     member::Member,
     pool_view::{Mode, PoolView},
-    spares,
+    unlisted,
 };
 use crate::{
     model::{Ability, Group, GroupId, InstanceId, Recovery, Wait},
@@ -93,8 +93,8 @@ impl<'a> Counts<'a> {
             // A group above its desired size is about to lose that many, and the cloud picks which.
             counts.available -= (group.alive - i64::from(group.group.size)).max(0);
         }
-        let unlisted = view.record.retiring.iter().filter_map(|(id, it)| spares::unlisted_launch(view, id, it));
-        counts.machines += unlisted.count() as i64;
+        let too_new = view.record.retiring.iter().filter_map(|(id, it)| unlisted::launched_by(view, id, it));
+        counts.machines += too_new.count() as i64;
         counts.move_demand_to_new_group();
         let launching = counts.groups.values().filter(|it| it.queued + it.departing > 0 && !it.is_emptying);
         if let Some(headroom) = launching.map(GroupCounts::headroom).reduce(u32::saturating_add) {

@@ -32,6 +32,7 @@ pub mod spares;
 pub mod stamps;
 pub mod status;
 pub mod steps;
+pub mod unlisted;
 pub mod zones;
 
 pub use counts::{Counts, GroupCounts};

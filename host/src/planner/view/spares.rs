@@ -3,7 +3,7 @@
 //! The counts go by the listed sizes, and so can be wrong while a listing lags. What is asked here goes by IDs and Nodes.
 
 use super::{counts::Counts, health, pool_view::PoolView};
-use crate::model::{GroupId, InstanceId, Retirement, Timestamp};
+use crate::model::{GroupId, Timestamp};
 
 /// Whether one more serving node may go: for a validated spare that no other has taken, or under `maxUnavailable`.
 pub fn can_spare_a_node(view: PoolView, counts: &Counts) -> bool {
@@ -33,16 +33,6 @@ pub fn last_unlisted_growth(view: PoolView) -> Option<Timestamp> {
         .filter(|state| !state.new_machines.have_all_been_listed())
         .filter_map(|state| state.grown_at)
         .max()
-}
-
-/// The time by which the instance of a node in flight was launched, if it may be missing only because the listing is older.
-///
-/// A runner that has seen an instance appear discards such listings, so this is about one from just before the runner began.
-pub fn unlisted_launch(view: PoolView, id: &InstanceId, retirement: &Retirement) -> Option<Timestamp> {
-    let node = retirement.node.as_ref().and_then(|node| view.cluster().node(&node.uid));
-    let launched_by = node.map_or(retirement.since, |entry| entry.node.metadata.creation_timestamp);
-    let is_too_new = launched_by <= view.run_start.at && !view.listing.has_caught_up_with(launched_by);
-    (is_too_new && view.member(id).is_none()).then_some(launched_by)
 }
 
 /// A group, in any pool, whose provider may yet take back a machine that is Ready. No pod is moved meanwhile, since it

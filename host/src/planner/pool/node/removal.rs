@@ -8,10 +8,10 @@ use crate::{
     },
     planner::{
         cloud_write::{Write, WriteState},
-        effects::{Effects, retry_wait},
+        effects::{Effects, StepResult, retry_wait},
         pool::{handle::PoolMut, hooks, lifecycle_hook, listing},
         time::Timer,
-        view::{Counts, Member, PoolView, capacity, spares},
+        view::{Counts, Member, PoolView, capacity, unlisted},
     },
 };
 
@@ -49,7 +49,7 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, node: &mut NodeInFlight
         }
         WriteState::Unfinished if is_alive && has_pods_again(pool.view(), &node.id) => return Ok(None),
         WriteState::Unfinished => write.send(effects, &operation),
-        WriteState::Unknown(_) if may_be_too_new_to_be_listed(pool.view(), effects, node) => {}
+        WriteState::Unknown(_) if await_listing_after_launch(pool.view(), effects, node).is_err() => {}
         WriteState::Done(_) | WriteState::Unknown(_) if !is_alive => {
             if matches!(state, WriteState::Unknown(_)) {
                 let message =
@@ -73,10 +73,9 @@ pub fn follow(pool: &mut PoolMut, effects: &mut Effects, node: &mut NodeInFlight
     }
 }
 
-/// Waits for a listing that must show the instance if it exists, and returns whether that is still to come.
-fn may_be_too_new_to_be_listed(view: PoolView, effects: &mut Effects, node: &NodeInFlight) -> bool {
-    spares::unlisted_launch(view, &node.id, &node.retirement)
-        .is_some_and(|at| listing::catch_up(view, effects, at).is_err())
+/// Waits for a listing that must show the instance if it exists. It reports no wait.
+fn await_listing_after_launch(view: PoolView, effects: &mut Effects, node: &NodeInFlight) -> StepResult {
+    unlisted::launched_by(view, &node.id, &node.retirement).map_or(Ok(()), |at| listing::catch_up(view, effects, at))
 }
 
 fn request_for(instance: &InstanceId, removal: Option<&Removal>) -> CloudWrite {
@@ -112,7 +111,7 @@ pub fn await_termination(pool: &mut PoolMut, effects: &mut Effects, node: &NodeI
     } else if view.member(&node.id).is_some() {
         listing::expect_change(view, effects);
         Some(effects.wait_or_time_out(Timer::Gone, node.subject(), limit, Step::Remove, Wait::Gone)?)
-    } else if may_be_too_new_to_be_listed(view, effects, node)
+    } else if await_listing_after_launch(view, effects, node).is_err()
         || (!is_ours && listing::confirm(view, effects, Timer::Missing, node.subject()).is_err())
     {
         Some(Wait::Listing)
