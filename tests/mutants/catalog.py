@@ -156,8 +156,8 @@ MUTANTS = [
     Mutant("a_listing_from_before_the_last_runners_removal_makes_no_room_under",
            "a listing older than the record is acted on", [
         (POOL + "listing.rs", "!view.listing.has_caught_up_with(view.run_start.at)", "false"),
-        ("model/observation/listing.rs", "Self { lag, superseded, ..Self::default() }",
-         "Self { lag, ..Self::default() }"),
+        ("model/observation/listing.rs", "Self { lag, superseded, growing_from, ..",
+         "Self { lag, .."),
     ]),
     Mutant("a_young_instance_is_not_taken_for_gone_on_a_listing_from_before_its",
            "a young instance seems gone", [
@@ -262,8 +262,8 @@ MUTANTS = [
     ]),
     Mutant("the_next_runner_believes_no_listing_from_before_the_last_ones_launch",
            "superseded facts die with their runner", [
-        ("model/observation/listing.rs", "Self { lag, superseded, ..Self::default() }",
-         "Self { lag, ..Self::default() }"),
+        ("model/observation/listing.rs", "Self { lag, superseded, growing_from, ..",
+         "Self { lag, .."),
     ]),
     Mutant("a_silent_pod_watch_does_not_cost_a_workload_its_last_replica",
            "the watch vouches for the replica that stays", [
