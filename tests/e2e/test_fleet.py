@@ -4,16 +4,11 @@ import json
 import signal
 
 from lab.clusters import TEMPLATE, wave
-from lab.kube import is_ready
 from lab.machines import Image
 from lab.terminal import Terminal
 from lab.waiting import wait_for
 
 LATEST = {"launchTemplate": {"name": TEMPLATE, "version": "$Latest"}}
-
-
-def apply(clusters, file, *flags):
-    return clusters.start("apply", file, "--yes", *flags)
 
 
 def test_three_clusters_in_two_waves_roll_through_kills_to_the_release_of_the_first(start_clusters):
@@ -28,27 +23,27 @@ def test_three_clusters_in_two_waves_roll_through_kills_to_the_release_of_the_fi
 
     # It is killed in the first wave's rollout, and a newer release appears.
     clusters["dev"].kubelets.boots.close(after=1)
-    first = apply(clusters, file)
+    first = clusters.apply(file)
     first.until("a boot is held", lambda: clusters["dev"].kubelets.boots.held)
-    assert apply(clusters, file).expect(3).says("cluster dev", "is running this rollout")
+    assert clusters.apply(file).expect(3).says("cluster dev", "is running this rollout")
     first.kill()
     clusters.publish()
     clusters["dev"].release_lease()
     clusters["dev"].kubelets.boots.open()
 
     # It is killed in the soak, which goes on from its start.
-    second = apply(clusters, file)
+    second = clusters.apply(file)
     second.until_it_says("wave dev: soaking")
     second.kill()
     soaking = clusters.stage("dev")
     assert clusters.states(file) == {"dev": "soaking", "prod-1": "pending", "prod-2": "pending"}
     assert clusters.start("approve", file).expect(1).says("no wave or step")
-    assert apply(clusters, file, "--max-duration", "2s").expect(4).says("wave dev: soaking")
+    assert clusters.apply(file, "--max-duration", "2s").expect(4).says("wave dev: soaking")
     assert clusters.stage("dev") == soaking
 
     # It is killed at the approval, which is given while nothing runs.
     clusters.file(waves[0] | {"soak": "1s"}, waves[1], target=LATEST)
-    third = apply(clusters, file)
+    third = clusters.apply(file)
     third.until_it_says("wave prod: waiting for `noderoll approve")
     third.kill()
     assert clusters.is_untouched("prod-1")
@@ -58,7 +53,7 @@ def test_three_clusters_in_two_waves_roll_through_kills_to_the_release_of_the_fi
     held = [clusters[name].kubelets.boots for name in ("prod-1", "prod-2")]
     for boots in held:
         boots.close()
-    last = apply(clusters, file, "-o", "json")
+    last = clusters.apply(file, "-o", "json")
     last.until("both clusters are in flight", lambda: all(boots.held for boots in held))
     for boots in held:
         boots.open()
@@ -83,13 +78,13 @@ def test_a_bad_image_in_the_first_wave_leaves_the_second_untouched(start_cluster
         wave("dev", "dev"), wave("prod", "prod"), readyTimeout="3s", onFailure="rollback"
     )
 
-    assert apply(clusters, file).expect(1).says("cluster dev: pool workers", "rolled back")
+    assert clusters.apply(file).expect(1).says("cluster dev: pool workers", "rolled back")
 
     assert clusters.states(file) == {"dev": "rolled-back", "prod": "pending"}
     # The first wave now has nothing to do, and that must not pass for a proof of the image.
-    assert apply(clusters, file).expect(1).says("cluster dev: it has been rolled back")
+    assert clusters.apply(file).expect(1).says("cluster dev: it has been rolled back")
     assert (
-        apply(clusters, file, "--retry")
+        clusters.apply(file, "--retry")
         .expect(1)
         .says("prod may get the target that was rolled back")
     )
@@ -106,7 +101,7 @@ def test_a_wave_that_does_not_stay_healthy_stops_the_fleet_and_is_rolled_back(st
     waves = wave("dev", "dev", soak="1h"), wave("prod", "prod")
     file = clusters.file(*waves, drain={"recoveryTimeout": "8s"})
 
-    run = apply(clusters, file)
+    run = clusters.apply(file)
     run.until_it_says("wave dev: soaking")
     for pod in dev.workloads.pods("web"):
         dev.containers.crash(pod)
@@ -115,7 +110,7 @@ def test_a_wave_that_does_not_stay_healthy_stops_the_fleet_and_is_rolled_back(st
     # Beginning another rollout, with another target, does not excuse what the image has broken.
     assert clusters.start("abort", file, "--yes").expect(0).says("has aborted it")
     clusters.file(*waves, drain={"recoveryTimeout": "8s"}, version="v1.34.3")
-    assert apply(clusters, file).expect(1).says("/web has been ready on old nodes")
+    assert clusters.apply(file).expect(1).says("/web has been ready on old nodes")
     assert clusters.states(file) == {"dev": "unhealthy", "prod": "pending"}
     for pod in dev.workloads.pods("web"):
         dev.containers.recover(pod)
@@ -138,7 +133,7 @@ def test_a_fleet_is_paused_taken_over_and_aborted_and_notices_a_moved_template(s
     first.until("it awaits approval", lambda: terminal.shows("waiting for `noderoll approve"))
     assert terminal.shows("dev dev")
 
-    second = apply(clusters, file)
+    second = clusters.apply(file)
     first.until("it is taken over", lambda: terminal.shows("has taken the fleet over"))
     first.expect(3)
     clusters.groups["prod"].upgrade()
@@ -146,7 +141,7 @@ def test_a_fleet_is_paused_taken_over_and_aborted_and_notices_a_moved_template(s
     assert second.expect(1).says("cluster prod: its template or target has changed")
 
     # That begins the waves again, so the earlier approval does not count.
-    third = apply(clusters, file)
+    third = clusters.apply(file)
     third.until_it_says(
         "again at the first wave", "may not have been tried", "waiting for `noderoll approve"
     )
@@ -189,16 +184,16 @@ def test_a_failure_starts_no_further_cluster_and_each_has_its_own_credentials(st
     same = clusters.start("apply", file, "--yes", KUBECONFIG=str(twice)).expect(2)
     assert same.says("`west` and `east` are the same cluster")
     with clusters["west"].cluster.api_server_down():
-        assert apply(clusters, file).expect(1).says("cluster west: cannot reach")
+        assert clusters.apply(file).expect(1).says("cluster west: cannot reach")
         assert clusters.start("status", file).expect(1).says("unreachable")
     assert clusters.is_untouched("east")
 
     lab.kubelets.boots.close()
-    run = apply(clusters, file)
+    run = clusters.apply(file)
     run.until("a boot is held", lambda: lab.kubelets.boots.held)
     run.send(signal.SIGINT)
     run.expect(4)
-    run = apply(clusters, file)
+    run = clusters.apply(file)
     run.until_it_says("east workers: continued")
     lab.kubelets.boots.open()
     lab.containers.stops.close()
@@ -209,7 +204,7 @@ def test_a_failure_starts_no_further_cluster_and_each_has_its_own_credentials(st
     assert run.expect(3).says("cluster east", "has aborted the rollout")
     assert clusters.is_untouched("west")
 
-    apply(clusters, file, "--audit-log", lab.folder / "audit").expect(0)
+    clusters.apply(file, "--audit-log", lab.folder / "audit").expect(0)
 
     def users(group):
         return {call.user for call in lab.aws.calls if group in call.params.values()} - {"noderoll"}
@@ -230,7 +225,7 @@ def test_no_cluster_starts_while_one_in_flight_cannot_be_reached(start_clusters)
     held = [clusters[name].kubelets.boots for name in ("one", "two")]
     for boots in held:
         boots.close()
-    run = apply(clusters, clusters.file(wave("all", "one", "two", "three", maxParallel=2)))
+    run = clusters.apply(clusters.file(wave("all", "one", "two", "three", maxParallel=2)))
     run.until("both clusters are in flight", lambda: all(boots.held for boots in held))
 
     with clusters["two"].cluster.api_server_down():
@@ -251,16 +246,14 @@ def test_a_fleet_is_stopped_without_its_first_cluster_and_checks_it_after_the_pa
     dev, waves = clusters["dev"], (wave("dev", "dev"), wave("prod", "prod"))
     file = clusters.file(*waves, drain={"recoveryTimeout": "4s"})
     dev.kubelets.boots.close()
-    run = apply(clusters, file)
+    run = clusters.apply(file)
     run.until("a boot is held", lambda: dev.kubelets.boots.held)
 
     with dev.cluster.api_server_down():
         assert clusters.start("abort", file, "--yes").expect(1).says("other clusters are paused")
     dev.kubelets.boots.open()
     run.until_it_says("wave dev: passed", "prod: paused by")
-    for pod in dev.workloads.pods("web"):
-        dev.containers.crash(pod)
-    wait_for("the pods are down", lambda: not any(map(is_ready, dev.workloads.pods("web"))))
+    clusters.crash_workload("dev")
     clusters.start("resume", file).expect(0)
 
     assert run.expect(1).says("cluster dev", "/web has been ready on old nodes")
@@ -273,7 +266,7 @@ def test_a_last_wave_that_has_become_outdated_meanwhile_does_not_pass(start_clus
     clusters.groups["dev"].upgrade()
     boots = clusters["dev"].kubelets.boots
     boots.close()
-    run = apply(clusters, clusters.file(wave("dev", "dev"), wave("prod", "prod")))
+    run = clusters.apply(clusters.file(wave("dev", "dev"), wave("prod", "prod")))
     run.until("a boot is held", lambda: boots.held)
 
     clusters.groups["prod"].upgrade()

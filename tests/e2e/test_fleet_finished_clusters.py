@@ -6,22 +6,10 @@ import signal
 
 from lab.clusters import wave
 from lab.control_plane import STATE
-from lab.kube import is_ready
 from lab.rollout import NAME
-from lab.waiting import wait_for
 
 AWAITS_APPROVAL = "waiting for `noderoll approve"
 REQUESTS = f"/api/v1/{STATE}/configmaps/noderoll-{NAME}.orders"
-
-
-def apply(clusters, file):
-    return clusters.start("apply", file, "--yes")
-
-
-def crash_the_workload(lab):
-    for pod in lab.workloads.pods("web"):
-        lab.containers.crash(pod)
-    wait_for("the pods are down", lambda: not any(map(is_ready, lab.workloads.pods("web"))))
 
 
 def roll_back(lab):
@@ -38,7 +26,7 @@ def start_three_waves(start_clusters, **pool):
     boots = clusters["test"].kubelets.boots
     boots.close()
     file = clusters.file(*(wave(name, name) for name in ("dev", "test", "prod")), **pool)
-    run = apply(clusters, file)
+    run = clusters.apply(file)
     run.until("the second wave is in flight", lambda: boots.held)
     return clusters, file, run
 
@@ -49,7 +37,7 @@ def test_a_pause_by_name_holds_the_next_wave_even_while_the_cluster_is_checked(s
     clusters.upgrade()
     dev = clusters["dev"]
     file = clusters.file(wave("dev", "dev"), wave("prod", "prod", approval=True))
-    run = apply(clusters, file)
+    run = clusters.apply(file)
     run.until_it_says(AWAITS_APPROVAL)
 
     [listed] = json.loads(dev.start("list", "-o", "json").expect(0).stdout)["rollouts"]
@@ -59,7 +47,7 @@ def test_a_pause_by_name_holds_the_next_wave_even_while_the_cluster_is_checked(s
     assert dev.start("abort", NAME, "--yes").expect(1).says(unfinished)
 
     # The check waits for the crashing pods, and the pause comes during that wait.
-    crash_the_workload(dev)
+    clusters.crash_workload("dev")
     dev.clear_request_logs()
     clusters.start("approve", file).expect(0)
     requests = dev.cluster.audit.requests
@@ -91,7 +79,7 @@ def test_a_pause_during_a_cluster_s_last_drain_holds_the_next_cluster(start_clus
     one, two = clusters["one"], clusters["two"]
     one.containers.stops.close()
     file = clusters.file(wave("all", "one", "two"))
-    run = apply(clusters, file)
+    run = clusters.apply(file)
     run.until("the last node is draining", one.cordoned)
 
     one.start("pause", NAME).expect(0)
@@ -113,7 +101,7 @@ def test_a_pause_during_a_cluster_s_last_drain_holds_the_next_cluster(start_clus
 
     two.kubelets.boots.open()
     clusters.start("resume", file).expect(0)
-    apply(clusters, file).expect(0)
+    clusters.apply(file).expect(0)
     clusters.assert_clean({"one": 1, "two": 1})
 
 
@@ -139,7 +127,7 @@ def test_a_wave_waits_for_a_cluster_that_cannot_say_whether_it_is_paused(start_c
 def test_a_first_wave_that_breaks_during_the_second_stops_the_third(start_clusters):
     clusters, _, run = start_three_waves(start_clusters, drain={"recoveryTimeout": "8s"})
 
-    crash_the_workload(clusters["dev"])
+    clusters.crash_workload("dev")
     clusters["test"].kubelets.boots.open()
 
     assert run.expect(1).says("cluster dev", "/web has been ready on old nodes")
@@ -154,7 +142,7 @@ def test_a_first_wave_that_is_rolled_back_on_its_own_stops_the_third(start_clust
     dev, test = clusters["dev"], clusters["test"]
     waves = wave("dev", "dev"), wave("test", "test"), wave("prod", "prod", approval=True)
     file = clusters.file(*waves)
-    run = apply(clusters, file)
+    run = clusters.apply(file)
     run.until_it_says(AWAITS_APPROVAL)
 
     roll_back(dev)
@@ -173,7 +161,7 @@ def test_a_fleet_does_not_complete_after_a_cluster_has_been_rolled_back(start_cl
     clusters.upgrade()
     dev, boots = clusters["dev"], clusters["prod"].kubelets.boots
     boots.close()
-    run = apply(clusters, clusters.file(wave("dev", "dev"), wave("prod", "prod")))
+    run = clusters.apply(clusters.file(wave("dev", "dev"), wave("prod", "prod")))
     run.until("the last cluster is in flight", lambda: boots.held)
 
     roll_back(dev)

@@ -14,9 +14,10 @@ from lab.aws.node_group import NodeGroup, register
 from lab.control_plane import RUNNERS, STATE, ControlPlane
 from lab.harness import Lab
 from lab.infra import SharedInfra
-from lab.kube import Json
+from lab.kube import Json, is_ready
 from lab.machines import Fleet, Image, Machine, State
 from lab.runs import Run
+from lab.waiting import wait_for
 
 # The launch template that all groups share.
 TEMPLATE = "shared"
@@ -111,6 +112,16 @@ class Clusters:
             lab.end_setup()
         variables = {"KUBECONFIG": str(self.kubeconfig), **env}
         return self.first.start(command, "-f", file, *flags, env=variables)
+
+    def apply(self, file: Path, *flags: str) -> Run:
+        return self.start("apply", file, "--yes", *flags)
+
+    def crash_workload(self, name: str) -> None:
+        """Crashes that cluster's Deployment, and waits until none of its pods is ready."""
+        lab = self.labs[name]
+        for pod in lab.workloads.pods("web"):
+            lab.containers.crash(pod)
+        wait_for("the pods are down", lambda: not any(map(is_ready, lab.workloads.pods("web"))))
 
     def states(self, file: Path) -> dict[str, str]:
         """Returns each cluster's state as `status` shows it, without cloud credentials."""
