@@ -130,8 +130,7 @@ impl Clusters {
             }
         };
         for cluster in self.all.iter().filter(|it| stored.overview(it).is_some_and(|it| it.fleet.is_some())) {
-            let written = cluster.control().await?.update_requests(end).await;
-            written.map_err(|error| Exit::from(error).in_cluster(&cluster.name))?;
+            cluster.update_requests(end).await?;
         }
         Ok(())
     }
@@ -171,6 +170,11 @@ impl Cluster {
     /// The UID of its namespace `kube-system`, which is empty until the cluster has been reached.
     pub fn id(&self) -> &str {
         self.connection.get().map_or("", |connection| &connection.id)
+    }
+
+    /// Changes its control requests. An error from the write names the cluster.
+    pub async fn update_requests<T>(&self, change: impl Fn(&mut ControlRequests) -> T) -> Result<T, Exit> {
+        self.control().await?.update_requests(change).await.map_err(|error| Exit::from(error).in_cluster(&self.name))
     }
 
     pub async fn state(&self, fleet: &str) -> Result<ClusterState, Exit> {

@@ -88,7 +88,7 @@ impl<'a> ActiveRollout<'a> {
     }
 
     pub async fn update<T>(&self, cluster: &Cluster, change: impl Fn(&mut FleetProgress) -> T) -> Result<T, Exit> {
-        update_requests(cluster, |requests| join(&mut requests.fleet, &self.rollout).map(&change)).await
+        cluster.update_requests(|requests| join(&mut requests.fleet, &self.rollout).map(&change)).await?.map_err(lost)
     }
 
     /// Fails if a cluster that the fleet has finished, and that is in this state, has been rolled back since.
@@ -116,7 +116,8 @@ impl<'a> ActiveRollout<'a> {
             requests.end_pause();
             Ok(())
         };
-        let writes = clusters().map(|it| update_requests(it, end)).buffered(REQUESTS_AT_ONCE);
+        let write = async |cluster: &Cluster| cluster.update_requests(end).await?.map_err(lost);
+        let writes = clusters().map(write).buffered(REQUESTS_AT_ONCE);
         writes.collect::<Vec<_>>().await.into_iter().reduce(Result::or).unwrap_or(Ok(()))
     }
 
@@ -175,14 +176,6 @@ impl<'a> ActiveRollout<'a> {
             exit = ownership_lost => Err(exit),
         }
     }
-}
-
-async fn update_requests<T>(
-    cluster: &Cluster,
-    change: impl Fn(&mut ControlRequests) -> Result<T, Ownership>,
-) -> Result<T, Exit> {
-    let changed = cluster.control().await?.update_requests(change).await;
-    changed.map_err(|error| Exit::from(error).in_cluster(&cluster.name))?.map_err(lost)
 }
 
 fn lost(ownership: Ownership) -> Exit {
