@@ -16,7 +16,8 @@ pub struct NodeDrain<'a> {
     pub(super) options: &'a DrainOptions,
     /// The node is new and is being taken back, so it may be the reason why a pod is not ready.
     pub deletes_unready: bool,
-    /// Set if the record does not say how ready its pods' workloads were: when the first such drain began.
+    /// For a node that has failed validation: when the first drain of such a node began. These drains record no
+    /// recovery, so the pods that they have disrupted are recognised by this time.
     pub unrecorded_since: Option<Timestamp>,
 }
 

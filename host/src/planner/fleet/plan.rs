@@ -72,7 +72,7 @@ impl ClusterPlan {
             revisions: revisions(plan, rollout),
             is_rolling_back: plan.rolls_back(),
             plugins: plan.plugins.iter().filter(|plugin| plugin.source.is_some()).cloned().collect(),
-            concerns: plan.concerns.iter().cloned().map(for_the_fleet).collect(),
+            concerns: plan.concerns.iter().cloned().map(with_fleet_remedy).collect(),
             cluster: Some(plan.cluster.clone()),
             ..Self::default()
         }
@@ -117,7 +117,7 @@ pub fn revisions(plan: &Plan, rollout: &Rollout) -> BTreeSet<String> {
     plan.pools.iter().flat_map(of_pool).collect()
 }
 
-/// A command by name would act on the current context, which may be another cluster.
-fn for_the_fleet(concern: Concern) -> Concern {
+/// Makes the remedy for a pause name the fleet file. A command by name would act on the current context, which may be another cluster.
+fn with_fleet_remedy(concern: Concern) -> Concern {
     if concern.code == "paused" { concern.remedy("run `noderoll resume -f FILE`") } else { concern }
 }

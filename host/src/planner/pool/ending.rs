@@ -80,8 +80,8 @@ pub fn await_nodes_done(pool: &mut PoolMut, counts: &Counts, recoveries: &Recove
     done_if(recoveries.are_over(view))
 }
 
-/// Ends a rollback in place only on a listing that must show its templates put back. A listing from before the
-/// rollout has the same templates and the same instances, and shows nothing left to roll back.
+/// Makes an in-place rollback wait for a listing that is newer than its restored templates. A listing from before
+/// the rollout has the same templates and the same instances, and shows nothing left to roll back.
 pub fn await_proof_of_rollback(view: PoolView, effects: &mut Effects) -> StepResult {
     let is_due = view.is_rolling_back && view.mode() == Mode::Roll && !view.strategy.replaces_machines();
     let updated_at = view.record.groups.values().filter_map(|group| group.updated_at).max();

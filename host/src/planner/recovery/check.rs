@@ -28,7 +28,7 @@ pub struct Check<'c> {
     pub is_draining: bool,
     /// Its pods are still being evicted, which goes on for as long as the cloud is being asked to take the machine down.
     pub is_emptying: bool,
-    /// Whether later drains may answer for the pods that they have evicted, so that this one need not wait for those.
+    /// Whether this drain may leave it to later drains to wait for the pods that those have evicted.
     pub trusts_later_drains: bool,
     /// For how long more room may be on its way, if it is.
     pub capacity_due: Option<Duration>,
