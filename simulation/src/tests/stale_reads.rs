@@ -294,3 +294,31 @@ fn a_machine_that_vanished_between_two_runs_does_not_make_a_stale_listing_look_n
         assert_eq!(harness.notices(Notice::MachineLost), 0);
     });
 }
+
+#[test]
+fn the_next_runner_believes_no_listing_from_before_a_removal_that_its_first_listing_shows() {
+    let mut scenario = lagging(Scenario::plain(2).in_one_zone().without_surge(), 120);
+    scenario.groups[0].settings = Settings { min: 0, max: 2, rebalancing: false };
+    scenario.groups[0].shutdown = Duration::ZERO;
+    for seed in 0..3 {
+        play(Scenario { seed, ..scenario.clone() }, async |harness| {
+            harness.lag_steadily();
+            harness.kill_once(|world| !world.machines[0].is_alive()).await;
+            harness.sim.with(|world| (world.api_faults.lagging_reads, world.api_faults.min_lag) = (1, Duration::ZERO));
+            let faults = async {
+                // The growth that follows is lost, and the listing from before the removal has its size.
+                while !harness.sim.with(|world| world.records["trial"].value.contains("\"resize\":{")) {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+                harness.lag_steadily();
+                harness.sim.with(|world| world.api_faults.lost_requests = 100);
+                tokio::time::sleep(seconds(1)).await;
+                harness.sim.with(|world| world.api_faults.lost_requests = 0);
+            };
+
+            tokio::join!(Box::pin(harness.rolls()), faults);
+
+            assert_eq!((harness.size(), harness.machines("v2").0), (2, 2), "{seed}");
+        });
+    }
+}

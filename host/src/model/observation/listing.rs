@@ -44,8 +44,8 @@ pub struct Listing {
     lag: Duration,
     /// The facts that stopped being true within the last `lag`, oldest first.
     superseded: Vec<Superseded>,
-    /// Until the first listing: the size from which an earlier runner had begun to grow each group.
-    growing_from: Vec<(GroupId, u32)>,
+    /// What an earlier runner left open. It is used up by the first listing.
+    open_writes: OpenWrites,
     /// The facts that last no longer than this may be about a time before the first listing.
     inherited_until: Timestamp,
     /// The instances that noderoll has asked to remove while there were such facts.
@@ -57,25 +57,46 @@ pub struct Listing {
 pub struct EarlierListings {
     /// The facts that are known to be out of date.
     superseded: Vec<Superseded>,
+    open_writes: OpenWrites,
+}
+
+/// The writes whose result an earlier runner has not seen, so that it could not store what they have superseded.
+#[derive(Clone, Debug, Default)]
+struct OpenWrites {
     /// The groups with an open resize, each with the size that it had before.
-    growing_from: Vec<(GroupId, u32)>,
+    resizes: Vec<(GroupId, u32)>,
+    removals: Vec<InstanceId>,
+}
+
+impl OpenWrites {
+    /// What was true before these writes and is no longer true in `groups`.
+    fn superseded_in(self, groups: &[Group]) -> Vec<OldFact> {
+        let passed_sizes = self.resizes.into_iter().flat_map(|(id, from)| {
+            let size = groups.iter().find(|group| group.id == id).map_or(from, |group| group.size);
+            (from..size).rev().map(move |size| OldFact::Size(id.clone(), size))
+        });
+        let removed = self.removals.into_iter().filter(|id| !is_alive_in(groups, id));
+        passed_sizes.chain(removed.map(OldFact::Alive)).collect()
+    }
 }
 
 impl EarlierListings {
     /// `pool` is the pool's name in the file.
     pub fn of(record: &Record, pool: &str) -> Self {
-        let groups = record.pools.iter().filter(|(name, _)| declared_name(name) == pool).flat_map(|(_, it)| &it.groups);
-        Self {
-            superseded: record.superseded.get(pool).cloned().unwrap_or_default(),
-            growing_from: groups.filter_map(|(id, state)| Some((id.clone(), state.resize.as_ref()?.from))).collect(),
-        }
+        let pools = record.pools.iter().filter(|(name, _)| declared_name(name) == pool).map(|(_, it)| it);
+        let (groups, retiring) = (pools.clone().flat_map(|it| &it.groups), pools.flat_map(|it| &it.retiring));
+        let open_writes = OpenWrites {
+            resizes: groups.filter_map(|(id, state)| Some((id.clone(), state.resize.as_ref()?.from))).collect(),
+            removals: retiring.filter(|(_, it)| it.removal().is_some()).map(|(id, _)| id.clone()).collect(),
+        };
+        Self { superseded: record.superseded.get(pool).cloned().unwrap_or_default(), open_writes }
     }
 }
 
 impl Listing {
     /// A listing that has yet to be answered.
-    pub(super) fn new(lag: Duration, EarlierListings { superseded, growing_from }: EarlierListings) -> Self {
-        Self { lag, superseded, growing_from, ..Self::default() }
+    pub(super) fn new(lag: Duration, EarlierListings { superseded, open_writes }: EarlierListings) -> Self {
+        Self { lag, superseded, open_writes, ..Self::default() }
     }
 
     pub(super) fn is_answered(&self) -> bool {
@@ -157,7 +178,8 @@ impl Listing {
                 let starting = instances.filter(|(_, it)| it.state == InstanceState::Starting);
                 let facts = starting.map(|(group, it)| OldFact::Unlisted(group.id.clone(), it.id.clone()));
                 self.supersede(facts, answered.time);
-                self.note_earlier_growth(&groups, answered.time);
+                let facts = std::mem::take(&mut self.open_writes).superseded_in(&groups);
+                self.supersede(facts, answered.time);
                 self.inherited_until = answered.time + self.lag;
             } else {
                 self.note_changes(&groups, &changed, answered.time);
@@ -212,14 +234,6 @@ impl Listing {
         let inherited = || self.superseded.iter().filter(|it| it.until <= self.inherited_until);
         self.group_left_by(instance, after)
             .is_some_and(|group| inherited().any(|it| matches!(&it.fact, OldFact::Size(id, _) if *id == group.id)))
-    }
-
-    /// Supersedes the sizes that each group has passed since an earlier runner began to grow it.
-    fn note_earlier_growth(&mut self, groups: &[Group], now: Timestamp) {
-        for (id, from) in std::mem::take(&mut self.growing_from) {
-            let size = groups.iter().find(|group| group.id == id).map_or(from, |group| group.size);
-            self.supersede((from..size).rev().map(|size| OldFact::Size(id.clone(), size)), now);
-        }
     }
 
     fn supersede(&mut self, facts: impl IntoIterator<Item = OldFact>, now: Timestamp) {
