@@ -101,6 +101,23 @@ fn a_growth_that_an_outage_has_kept_from_being_sent_waits_for_a_fresh_listing() 
 }
 
 #[test]
+fn a_slow_growth_goes_on_after_an_outage_only_with_a_fresh_listing() {
+    for (growth, seed) in [Growth::SlowLaunch, Growth::CountOfMachines].into_iter().cartesian_product(0..4) {
+        play(Scenario { seed, ..Scenario::plain(1).growing_by(growth) }, async |harness| {
+            let outage = async {
+                harness.until(|world| !world.groups[0].settings.rebalancing).await;
+                sleep(seconds(1)).await;
+                assert_eq!(harness.size(), 1, "the cloud must still be working on the growth");
+                harness.sim.with(|world| world.set_api_server_down(true));
+                undo_the_hold(harness).await;
+                harness.sim.with(|world| world.set_api_server_down(false));
+            };
+            tokio::join!(Box::pin(harness.rolls()), outage);
+        });
+    }
+}
+
+#[test]
 fn an_update_and_two_holds_that_each_wait_out_the_lag_do_not_time_the_pool_out() {
     // With some lags, the last poll before the listing catches up comes just too early.
     for lag in (60..=120).step_by(5) {

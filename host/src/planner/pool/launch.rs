@@ -14,7 +14,7 @@ use crate::{
     },
     planner::{
         cloud_write::{Write, WriteState},
-        effects::Effects,
+        effects::{Effects, StepResult},
         time::Timer,
         view::{Member, Mode, PoolView, capacity, eligibility, launch_zones::ZoneCounts},
     },
@@ -38,6 +38,13 @@ pub fn plan(effects: &mut Effects, zones: ZoneCounts) -> ResizeMethod {
 /// Whether the group's open growth is for spares that no node is going to use.
 pub fn is_unwanted(view: PoolView, group: &Group) -> bool {
     matches!(view.mode(), Mode::Stop | Mode::Undo) && view.ledger(group).surge() >= 0
+}
+
+/// Waits for a recent listing before the next request of a growth. A growth may take many requests, and someone may
+/// undo the group's hold between them.
+pub fn await_fresh_hold(view: PoolView, effects: &mut Effects, group: &Group, growth: &Write) -> StepResult {
+    let is_needed = capacity::relies_on_hold(view, group) && effects.is_due(growth.attempt(effects));
+    if is_needed { listing::await_fresh(view, effects) } else { Ok(()) }
 }
 
 /// Follows a group's launches until all are done, and the listing has their instances or has had time to.
@@ -98,7 +105,9 @@ fn advance(pool: &mut PoolMut, effects: &mut Effects, group: &Group, launch: &mu
     let write = Write::launch(&group.id, launch, next_to_go(pool.view(), group, launch));
     let wait = write.wait(effects)?;
     effects.wait(wait);
-    write.send(effects, &launch.operation);
+    if launch.is_cancelled || await_fresh_hold(pool.view(), effects, group, &write).is_ok() {
+        write.send(effects, &launch.operation);
+    }
     Ok(())
 }
 

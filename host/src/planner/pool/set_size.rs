@@ -50,6 +50,9 @@ impl<'r> SetSize<'r> {
             }
             // An outage of the API server may have come between the decision and now.
             WriteState::Unsent if listing::await_fresh(pool.view(), effects).is_err() => {}
+            WriteState::Unfinished
+                if self.to > self.from
+                    && launch::await_fresh_hold(pool.view(), effects, self.group, &self.write()).is_err() => {}
             WriteState::Unsent | WriteState::Unfinished => self.write().send(effects, self.operation),
             WriteState::Done(at) if self.await_listing(pool.view(), effects, at).is_ok() => {
                 return Ok(self.conclude_done(pool, effects));

@@ -175,13 +175,15 @@ fn growth_awaits_hold(view: PoolView, group: &Group) -> bool {
         && is_hold_undone(view, group)
 }
 
-/// Whether the automation that a hold has stopped is running again, in a pool that is still advancing.
-pub fn is_hold_undone(view: PoolView, group: &Group) -> bool {
+/// Whether the automation that a hold has stopped must stay stopped, because the pool is still advancing.
+pub fn relies_on_hold(view: PoolView, group: &Group) -> bool {
     let hold = view.record.groups.get(&group.id).and_then(|state| state.hold.as_ref());
-    view.mode().is_advancing()
-        && group.can(Ability::Holds)
-        && group.finding(Finding::NEEDS_HOLD).is_some()
-        && hold.is_some_and(|hold| hold.stops_automation)
+    view.mode().is_advancing() && group.can(Ability::Holds) && hold.is_some_and(|hold| hold.stops_automation)
+}
+
+/// Whether that automation is running again.
+pub fn is_hold_undone(view: PoolView, group: &Group) -> bool {
+    relies_on_hold(view, group) && group.finding(Finding::NEEDS_HOLD).is_some()
 }
 
 /// Whether a size that overwrites someone else's could terminate an instance, and a hold would prevent that.
