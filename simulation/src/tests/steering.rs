@@ -4,6 +4,7 @@ use noderoll::model::Phase;
 use tokio::time::sleep;
 
 use super::*;
+use crate::faults::scale;
 
 impl Harness {
     async fn until_a_node_is_in_flight(&self) {
@@ -42,6 +43,29 @@ fn a_pause_holds_the_next_runner_too_until_its_deadline_and_an_abort_lifts_it() 
 
         assert_eq!(harness.run(Goal::Undo, RunnerFault::None).await, Outcome::Done);
         assert_eq!((harness.plan().await.pause, harness.machines("v2").0), (None, 0));
+    });
+}
+
+#[test]
+fn a_paused_rollout_leaves_the_size_that_an_autoscaler_sets() {
+    let mut scenario = Scenario::plain(2).in_one_zone();
+    let group = &mut scenario.groups[0];
+    (group.protection, group.settings.min, group.settings.max) = (Some(false), 1, 5);
+    play(scenario, async |harness| {
+        let others = async {
+            harness.until(|world| world.machines.len() == 3).await;
+            harness.pause().await;
+            harness.sim.with(|world| world.needs_reconcile |= scale(world, 0, -1).is_some());
+            sleep(seconds(300)).await;
+            assert_eq!((harness.size(), harness.machines("v1").0), (2, 2));
+            harness.sim.with(|world| world.needs_reconcile |= scale(world, 0, 1).is_some());
+            sleep(seconds(300)).await;
+            harness.resume().await;
+        };
+
+        tokio::join!(harness.rolls(), others);
+
+        assert_eq!((harness.size(), harness.machines("v2")), (2, (2, 2)));
     });
 }
 

@@ -68,6 +68,10 @@ fn await_terminating(view: PoolView, effects: &mut Effects) {
 /// Takes over a scale-in that the hold's protection keeps the cloud from carrying out. The size is raised to the
 /// instances that are there, which makes them spares. They then go by a drain, and the owner's size stands.
 pub fn adopt_blocked_scale_ins(pool: &mut PoolMut, effects: &mut Effects) -> Result<(), Failure> {
+    // No drain would follow during a pause, and an autoscaler would add its next machine on top of the raised size.
+    if pool.input.pause().is_some() && pool.mode() == Mode::Roll && pool.record.retiring.is_empty() {
+        return Ok(());
+    }
     for group in pool.view().recorded_groups().collect_vec() {
         let (view, hold) = (pool.view(), pool.record.groups[&group.id].hold.as_ref());
         let is_protected = hold.is_some_and(|hold| hold.protects);
