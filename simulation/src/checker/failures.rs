@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use noderoll::{
     model::{Failure, Step},
-    sim::World,
+    sim::{Growth, World},
     spec::Pool,
 };
 
@@ -70,6 +70,11 @@ impl Reported<'_> {
             }
             (Step::Begin, SkipLabelLost { machine }) => {
                 (Effect::AtOnce, is_in_pool(machine) && says("has changed since the plan"))
+            }
+            // Where a group's size is the count of its machines, losing one leaves the pool below the file's `size`.
+            (Step::Begin, InstanceLost { machine }) if is_in_pool(machine) && self.spec.size.is_some() => {
+                let counts_machines = world.groups[world.machines[machine].group].growth == Growth::CountOfMachines;
+                (Effect::AtOnce, counts_machines && says("has changed since the plan"))
             }
             (Step::Validate, SkipLabel { machine }) => (Effect::AtOnce, is_named(machine)),
             (Step::Update | Step::Soak, InstanceLost { machine }) => (Effect::AtOnce, is_named(machine)),

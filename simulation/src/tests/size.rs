@@ -5,6 +5,7 @@ use noderoll::{
 };
 
 use super::*;
+use crate::faults::vanish;
 
 fn sized(size: u32, min: u32, max: u32) -> Scenario {
     let mut scenario = Scenario::plain(size);
@@ -141,5 +142,24 @@ fn plan_warns_of_the_pods_that_a_shrink_may_meet() {
         let concern = harness.concern("impossible-budget").await;
 
         assert!(concern.severity == Severity::Warning && concern.message.contains("shrinking the pool"), "{concern:?}");
+    });
+}
+
+#[test]
+fn a_machine_that_vanishes_after_the_plan_is_replaced_only_by_a_run_that_has_planned_it() {
+    play(sized(2, 2, 2).up_to_date().growing_by(Growth::CountOfMachines), async |harness| {
+        harness.rolls().await;
+        let mut runner = harness.runner(Goal::Roll, &Connection::new(&harness.sim)).await;
+        let free_lease = runner.await_free_lease(|_| {}).await.unwrap();
+        runner.plan(true).await.unwrap();
+        harness.sim.with(|world| vanish(world, 0));
+        runner.meanwhile(tokio::time::sleep(seconds(30))).await;
+
+        let outcome = harness.execute(runner, free_lease, RunnerFault::None).await.unwrap();
+
+        assert!(matches!(outcome, Outcome::Failed(cause) if cause.contains("changed since the plan")));
+        assert_eq!(harness.size(), 1);
+        harness.rolls().await;
+        assert_eq!(harness.size(), 2);
     });
 }

@@ -83,8 +83,7 @@ fn record_groups_with_work(pool: &mut PoolMut) -> Result<(), Failure> {
     }
     for group in own {
         if !was_in_the_plan(pool.view(), group) {
-            let revision = pool.revision_of(group);
-            let cause = format!("group {} has changed since the plan, which did not roll it to {revision}", group.id);
+            let cause = format!("group {} has changed since the plan, and needs work that was not planned", group.id);
             return Err(Failure::new(Step::Begin, cause).remedy("run again to see the new plan"));
         }
         pool.record_group(group);
