@@ -257,6 +257,28 @@ fn a_listing_from_before_the_rollout_does_not_end_its_rollback_in_place() {
     });
 }
 
+#[test]
+fn a_listing_from_before_the_rollout_does_not_end_a_rollback_in_place_that_writes_no_template() {
+    let mut scenario = lagging(Scenario::plain(2).up_to_date(), 120);
+    scenario.pool().strategy = Strategy::InPlace;
+    play(scenario, async |harness| {
+        let set_template = |image: &str| {
+            harness.sim.with(|world| (world.groups[0].image, world.needs_reconcile) = (Image::good(image), true));
+        };
+        harness.sim.with(|world| (world.api_faults.lagging_reads, world.needs_reconcile) = (1, true));
+        tokio::time::sleep(seconds(1)).await;
+        set_template("v2");
+        assert_eq!(harness.run(Goal::Roll, RunnerFault::TimeUp(seconds(5))).await, Outcome::Stopped);
+        assert_eq!(harness.machines("v2").0, 1);
+        set_template("v1");
+        harness.lag_steadily();
+
+        harness.rolls_back().await;
+
+        assert_eq!(harness.machines("v2").0, 0);
+    });
+}
+
 /// Rolls with listings that are fresh until the runner has resumed, and then as old as they may be.
 async fn rolls_with_late_lag(harness: &Harness) {
     let lag = async {

@@ -80,14 +80,14 @@ pub fn await_nodes_done(pool: &mut PoolMut, counts: &Counts, recoveries: &Recove
     done_if(recoveries.are_over(view))
 }
 
-/// Makes an in-place rollback wait for a listing that is newer than its restored templates. A listing from before
-/// the rollout has the same templates and the same instances, and shows nothing left to roll back.
+/// Makes an in-place rollback wait for a listing that is newer than the rollout and than the restored templates.
+/// A listing from before the rollout has the same templates and the same instances, and shows nothing left to roll back.
 pub fn await_proof_of_rollback(view: PoolView, effects: &mut Effects) -> StepResult {
     let is_due = view.is_rolling_back && view.mode() == Mode::Roll && !view.strategy.replaces_machines();
-    let updated_at = view.record.groups.values().filter_map(|group| group.updated_at).max();
-    let Some(updated_at) = updated_at.filter(|_| is_due) else { return Ok(()) };
-    listing::await_listing_after(view, effects, updated_at + view.spec.listing_lag)
-        .or_else(|_| effects.block(Wait::Listing))
+    let rolled_by = view.run.started_at().or(view.run_start.earlier_write);
+    let restored_at = view.record.groups.values().filter_map(|group| group.updated_at).max();
+    let Some(time) = rolled_by.max(restored_at).filter(|_| is_due) else { return Ok(()) };
+    listing::await_listing_after(view, effects, time + view.spec.listing_lag).or_else(|_| effects.block(Wait::Listing))
 }
 
 /// Takes the pool from `Working` to `CleaningUp`. Its ending is fixed here, so a kill in the clean-up does not change

@@ -26,6 +26,7 @@ pub fn start_or_resume(pool: &mut PoolMut, effects: &mut Effects) -> StepResult 
     let has_leftovers = view.has_record || marks::has_any(view);
     let has_work = ending::awaits_force(view) || changes::has_work(view);
     if !has_leftovers && (!has_work || view.mode() != Mode::Roll) {
+        ending::await_proof_of_rollback(view, effects)?;
         let ending = ending::ending_now(view);
         ending::end(pool, effects, ending);
         return Err(NotDone::Waiting);
