@@ -52,6 +52,11 @@ impl Pace {
         self.is_resuming = false;
     }
 
+    /// An approval is for one pass through a pool's steps.
+    pub fn forget_approvals(&mut self, pool: &str) {
+        self.approved.remove(pool);
+    }
+
     /// `rollback` lifts a pause, and so does the end of the rollout.
     pub fn on_pause_lifted(&mut self) {
         self.paused_since = None;
