@@ -2,6 +2,9 @@
 
 import pytest
 
+from lab import access
+from lab.kube import NODES
+from lab.machines import Image
 from lab.rollout import pool
 from lab.workloads import custom_owner
 
@@ -22,6 +25,30 @@ def test_a_deployment_loses_its_max_unavailable_but_at_least_one(lab, max_unavai
     run.expect(0)
     assert lab.recorder.fewest_ready["web"] == fewest
     lab.assert_rolled(launches=1)
+
+
+def test_a_node_that_fails_validation_keeps_pods_that_cannot_be_recreated(lab):
+    taint = "node.cilium.io/agent-not-ready"
+    workers = lab.group("workers", 1)
+    [old] = workers.machines()
+    workers.upgrade(Image(startup_taint=taint, startup_time=999))
+    run = lab.apply(lab.rollout(pool("workers")))
+    run.until("the new node has joined", lambda: len(lab.kube.items(NODES)) == 2)
+    run.kill()
+    lab.release_lease()
+    lab.workloads.deployment(
+        "web",
+        8,
+        strategy={"rollingUpdate": {"maxUnavailable": 1}},
+        on=next(it.node for it in workers.machines() if it is not old),
+        spec={"tolerations": [{"key": taint, "operator": "Exists"}]},
+    )
+    access.deny_new_pods(lab)
+
+    run = lab.apply(lab.rollout(pool("workers", readyTimeout="3s", drain={"timeout": "5s"})))
+
+    run.expect(1)
+    assert len(lab.workloads.serving("web")) == 7
 
 
 def test_the_pods_of_a_stateful_set_are_evicted_one_at_a_time(lab):

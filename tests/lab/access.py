@@ -76,21 +76,41 @@ def intercept_evictions(lab: Lab, handler: AdmissionHandler) -> None:
 
 def deny_cordons(lab: Lab, node: str) -> None:
     """Installs an admission policy that denies every cordon, and waits until it guards `node`."""
-    api = "/apis/admissionregistration.k8s.io/v1"
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"]}
     is_open = "!has(object.spec.unschedulable) || !object.spec.unschedulable"
-    policy = {
-        "matchConstraints": {"resourceRules": [rule | {"resources": ["nodes"]}]},
-        "validations": [{"expression": is_open, "message": "no cordons today"}],
-    }
-    binding = {"policyName": "no-cordons", "validationActions": ["Deny"]}
 
     def is_denied() -> bool:
         cordon = {"spec": {"unschedulable": True}}
         return not lab.kube.patch(f"{NODES}/{node}?dryRun=All", cordon, ignore=[422])
 
+    check = {"expression": is_open, "message": "no cordons today"}
+    _install_policy(lab, "no-cordons", "UPDATE", "nodes", check, is_denied)
+
+
+def deny_new_pods(lab: Lab) -> None:
+    """Installs an admission policy that denies every new pod, as a full quota would."""
+
+    def is_denied() -> bool:
+        pod = {"metadata": {"name": "probe"}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
+        path = "/api/v1/namespaces/default/pods?dryRun=All"
+        return not lab.kube.create(path, pod, ignore=[422])
+
+    check = {"expression": "false", "message": "no pods today"}
+    _install_policy(lab, "no-pods", "CREATE", "pods", check, is_denied)
+
+
+def _install_policy(
+    lab: Lab, policy: str, operation: str, resource: str, check: Json, is_denied: Callable[[], bool]
+) -> None:
+    api = "/apis/admissionregistration.k8s.io/v1"
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation]}
+    spec = {
+        "matchConstraints": {"resourceRules": [rule | {"resources": [resource]}]},
+        "validations": [check],
+    }
+    binding = {"policyName": policy, "validationActions": ["Deny"]}
+
     # The API server applies a policy, and drops it, a moment after it has been told to.
     lab.cleanup.callback(wait_for, "the policy to go", lambda: not is_denied())
-    lab.create(f"{api}/validatingadmissionpolicies", "no-cordons", spec=policy)
-    lab.create(f"{api}/validatingadmissionpolicybindings", "no-cordons", spec=binding)
+    lab.create(f"{api}/validatingadmissionpolicies", policy, spec=spec)
+    lab.create(f"{api}/validatingadmissionpolicybindings", policy, spec=binding)
     wait_for("the policy to apply", is_denied)

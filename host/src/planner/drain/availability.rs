@@ -78,7 +78,8 @@ pub fn max_unavailable(effects: &Effects, pod: &Pod, unrecorded_since: Option<Ti
     let (most, wanted) = match &workload.shape {
         // Its pods that were unready before do not count, or one broken pod would hold every drain.
         Shape::Deployment(deployment) => {
-            let replaced = unrecorded_since.map_or(0, |since| count_being_replaced(cluster, pod, since));
+            let replaced =
+                unrecorded_since.map_or(0, |since| count_being_replaced(cluster, pod, deployment.replicas, since));
             let before = ready_before(effects, pod, &ready).max(ready.len() as u32 + replaced);
             (deployment.max_unavailable.max(1), before.min(deployment.replicas))
         }
@@ -104,12 +105,10 @@ pub fn would_not_be_recreated(cluster: &ClusterView, pod: &Pod) -> bool {
         && siblings(cluster, pod).any(|other| ordinal(other) < ordinal(pod) && is_failing(other))
 }
 
-/// How many of the workload's pods have been deleted since then, and have no ready replacement yet.
-fn count_being_replaced(cluster: &ClusterView, pod: &Pod, since: Timestamp) -> u32 {
-    let is_starting = |it: &Pod| it.is_active() && !it.is_ready() && it.is_created_since(since);
-    let is_stopping = |it: &Pod| it.metadata.deletion_timestamp >= Some(since) && it.is_terminating();
-    let count = |is_counted: &dyn Fn(&Pod) -> bool| siblings(cluster, pod).filter(|it| is_counted(it)).count() as u32;
-    count(&is_starting).max(count(&is_stopping))
+/// How many of the workload's replicas have no pod, or only one that was created since then and is not ready yet.
+fn count_being_replaced(cluster: &ClusterView, pod: &Pod, replicas: u32, since: Timestamp) -> u32 {
+    let is_settled = |it: &Pod| it.is_active() && (it.is_ready() || !it.is_created_since(since));
+    replicas.saturating_sub(siblings(cluster, pod).filter(|it| is_settled(it)).count() as u32)
 }
 
 /// How many ready pods a Deployment's ReplicaSets had before the drains, as far as they still want them.
