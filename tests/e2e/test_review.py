@@ -149,6 +149,18 @@ def test_a_saved_plan_whose_nodes_have_been_skipped_does_not_count_as_carried_ou
     assert lab.start("apply", "--plan", saved).expect(1).says("would no longer be rolled")
 
 
+def test_a_saved_plan_that_has_deleted_a_pool_can_be_applied_again(lab):
+    lab.group("workers", 1)
+    lab.group("others", 1)
+    saved = lab.folder / "saved.json"
+    lab.start("plan", "-f", lab.rollout(pool("workers", absent=True)), "--out", saved).expect(0)
+    lab.start("apply", "--plan", saved).expect(0)
+
+    lab.start("apply", "--plan", saved).expect(0)
+
+    assert len(lab.kube.items(NODES)) == 1
+
+
 def forecast(lab, file):
     run = lab.start("plan", "-f", file, "--forecast", "-o", "json").expect(0)
     return json.loads(run.stdout)["forecast"]

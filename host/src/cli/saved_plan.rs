@@ -172,7 +172,8 @@ impl Work {
         // A job that is retried after the rollout's end has nothing to do, and must not fail. Having no work does not
         // prove that end, since the nodes may have been skipped or have left the pool.
         let has_been_rolled = now.has_ended_up_to_date && now.last_ended != self.last_ended;
-        let is_carried_out = has_been_rolled && !has_work && self.revisions.is_subset(&now.revisions);
+        let is_at_the_target = now.templates.is_empty() || self.revisions.is_subset(&now.revisions);
+        let is_carried_out = has_been_rolled && !has_work && is_at_the_target;
         Some(if now.rolls_back != self.rolls_back {
             "a rollback has begun or ended".to_owned()
         } else if has_work && !now.revisions.is_subset(&self.revisions) {
