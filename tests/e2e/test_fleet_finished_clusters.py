@@ -1,4 +1,4 @@
-"""A cluster that a fleet has finished stops the others if it is paused, broken or rolled back."""
+"""A paused or rolled-back cluster stops a fleet's next cluster, and a broken one its next wave."""
 
 import json
 import re
@@ -9,13 +9,14 @@ from lab.control_plane import STATE
 from lab.rollout import NAME
 
 AWAITS_APPROVAL = "waiting for `noderoll approve"
+FLEET_IS_PAUSED = "waiting for `noderoll resume -f FILE`"
 REQUESTS = f"/api/v1/{STATE}/configmaps/noderoll-{NAME}.orders"
 
 
-def roll_back(lab):
+def start_rollback(lab):
     refusal = lab.start("rollback", NAME, "--yes").expect(2)
     [digest] = re.findall(r"--trust-stored-file ([\w:]+)", refusal.error)
-    lab.start("rollback", NAME, "--yes", "--trust-stored-file", digest).expect(0)
+    return lab.start("rollback", NAME, "--yes", "--trust-stored-file", digest)
 
 
 def start_three_waves(start_clusters, **pool):
@@ -105,6 +106,28 @@ def test_a_pause_during_a_cluster_s_last_drain_holds_the_next_cluster(start_clus
     clusters.assert_clean({"one": 1, "two": 1})
 
 
+def test_a_pause_of_a_cluster_in_flight_holds_the_next_cluster(start_clusters):
+    clusters = start_clusters("one", "two", "three")
+    clusters.populate(1)
+    clusters.upgrade()
+    one, two = clusters["one"], clusters["two"]
+    one.kubelets.boots.close()
+    two.kubelets.boots.close()
+    run = clusters.apply(clusters.file(wave("all", "one", "two", "three", maxParallel=2)))
+    run.until("two are in flight", lambda: one.kubelets.boots.held and two.kubelets.boots.held)
+
+    one.start("pause", NAME).expect(0)
+    one.kubelets.boots.open()
+    two.kubelets.boots.open()
+
+    run.until_it_says("two: done")
+    run.until("the fleet waits", lambda: run.says(FLEET_IS_PAUSED) or run.says("three: "))
+    assert clusters.is_untouched("three")
+    one.start("resume", NAME).expect(0)
+    run.expect(0)
+    assert clusters.groups["three"].outdated() == []
+
+
 def test_a_wave_waits_for_a_cluster_that_cannot_say_whether_it_is_paused(start_clusters):
     clusters, file, run = start_three_waves(start_clusters)
     dev = clusters["dev"]
@@ -115,7 +138,7 @@ def test_a_wave_waits_for_a_cluster_that_cannot_say_whether_it_is_paused(start_c
         status, approve = clusters.start("status", file), clusters.start("approve", file)
         assert status.expect(1).says("it is not known which wave is next")
         assert approve.expect(1).says("while a cluster of wave dev cannot be read")
-        run.until_it_says("dev: no further cluster starts until this one answers")
+        run.until_it_says("dev: no further cluster starts until this one can be read")
     run.until_it_says("dev: paused by")
     assert clusters.is_untouched("prod")
 
@@ -145,7 +168,7 @@ def test_a_first_wave_that_is_rolled_back_on_its_own_stops_the_third(start_clust
     run = clusters.apply(file)
     run.until_it_says(AWAITS_APPROVAL)
 
-    roll_back(dev)
+    start_rollback(dev).expect(0)
     clusters.start("approve", file).expect(0)
 
     assert run.expect(1).says("cluster dev", "it has been rolled back", "rollback -f FILE")
@@ -164,8 +187,31 @@ def test_a_fleet_does_not_complete_after_a_cluster_has_been_rolled_back(start_cl
     run = clusters.apply(clusters.file(wave("dev", "dev"), wave("prod", "prod")))
     run.until("the last cluster is in flight", lambda: boots.held)
 
-    roll_back(dev)
+    start_rollback(dev).expect(0)
     boots.open()
 
     assert run.expect(1).says("cluster dev", "it has been rolled back")
     assert not run.says("every wave has passed")
+
+
+def test_a_rollback_that_has_been_aborted_stops_the_fleet_and_its_next_run(start_clusters):
+    clusters, file, run = start_three_waves(start_clusters)
+    dev = clusters["dev"]
+    dev.kubelets.boots.close()
+    rollback = start_rollback(dev)
+    rollback.until("it is in flight", lambda: dev.kubelets.boots.held)
+    rollback.kill()
+    dev.release_lease()
+    dev.kubelets.boots.open()
+    refusal = dev.start("abort", NAME, "--yes").expect(2)
+    [digest] = re.findall(r"--trust-stored-file ([\w:]+)", refusal.error)
+    dev.start("abort", NAME, "--yes", "--trust-stored-file", digest).expect(0)
+
+    clusters["test"].kubelets.boots.open()
+
+    assert run.expect(1).says("cluster dev", "it has been rolled back")
+    assert clusters.apply(file).expect(1).says("its rollback was aborted")
+    assert clusters.is_untouched("prod")
+
+    clusters.start("rollback", file, "--context", "dev", "--yes").expect(0)
+    assert clusters.apply(file).expect(1).says("it has been rolled back")

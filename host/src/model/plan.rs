@@ -58,6 +58,9 @@ pub struct PoolPlan {
     /// Whether an abort came after its last node was replaced, and before its last step had passed.
     #[serde(skip)]
     pub has_aborted_step: bool,
+    /// Whether a rollback of it was aborted, and it has not been rolled since.
+    #[serde(skip)]
+    pub has_aborted_rollback: bool,
     /// Whether its nodes are compared with the previous target, and not the file's.
     pub rolls_back: bool,
     pub last_result: Option<PoolResult>,

@@ -1,7 +1,8 @@
 //! What must hold before a wave or a cluster starts.
 //!
 //! The clusters that the fleet has finished are the evidence that the release works. So nothing starts while one of them
-//! is paused, unreachable or rolled back, and they are checked again if time has passed.
+//! is paused, unreachable or rolled back, and they are checked again if time has passed. Nor does a cluster start while one
+//! in flight is paused or unreachable.
 
 use std::{mem::take, sync::Arc};
 
@@ -50,6 +51,10 @@ impl<'a> Preconditions<'a> {
             let mut unchecked = if self.await_own_pause(cluster).await? { self.finished() } else { Vec::new() };
             loop {
                 self.await_finished_clusters(take(&mut unchecked)).await?;
+                if self.await_pause_in_flight(cluster).await? {
+                    unchecked = self.finished();
+                    continue;
+                }
                 if !self.trouble.has_unreachable_cluster() {
                     return Ok(());
                 }
@@ -73,6 +78,19 @@ impl<'a> Preconditions<'a> {
             Some(pause) => self.waits.await_resume(cluster, pause).await.map(|()| true),
             None => Ok(false),
         }
+    }
+
+    /// Waits for the first paused cluster in flight, unless `next` is in mid-rollout itself. Returns whether it had to wait.
+    async fn await_pause_in_flight(&self, next: &Cluster) -> Result<bool, Exit> {
+        let active = self.soak.active;
+        let is_in_flight = |cluster: &&Cluster| active.stage(cluster) == Stage::Rolling;
+        for cluster in active.clusters.of_wave(self.waits.wave).filter(is_in_flight).filter(|_| !is_in_flight(&next)) {
+            // Its own runner reports a cluster in flight that cannot be read.
+            if let Some(pause) = cluster.state(&active.rollout.fleet).await.ok().and_then(|it| it.pause) {
+                return self.waits.await_resume(cluster, pause).await.map(|()| true);
+            }
+        }
+        Ok(false)
     }
 
     /// Checks the `unchecked` clusters, or all finished ones after a wait. It looks for pauses last, since a check takes

@@ -91,7 +91,7 @@ pub async fn approve(fleet: Fleet, flags: &StateFlags, pools: &[String], format:
     if let Some(wave) = steering.stored.unreadable_wave(&steering.clusters).filter(|_| steps.is_empty()) {
         let wave = &steering.clusters.fleet.waves[wave].name;
         let message = format!("no wave can be approved while a cluster of wave {wave} cannot be read");
-        return steering.fail(Exit::new(Code::Failed, message).advise("run this again once that cluster answers"));
+        return steering.fail(Exit::new(Code::Failed, message).advise("run this again once that cluster can be read"));
     }
     if steps.is_empty() {
         let exit =

@@ -152,7 +152,7 @@ impl Stop<'_> {
         errors.extend(writes.filter_map(|written| ready(written.err())).collect::<Vec<_>>().await);
         errors.extend(pause.map(|_| {
             let message = format!("the rollout could not be ended in {}, so the other clusters are paused", first.name);
-            Exit::new(Code::Failed, message).advise("run this command again once that cluster can be reached")
+            Exit::new(Code::Failed, message).advise("run this command again once that cluster can be read")
         }));
         errors
     }

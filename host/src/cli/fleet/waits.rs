@@ -66,8 +66,8 @@ impl WaveWaits<'_> {
                     self.await_resume(cluster, pause).await?;
                 }
                 Err(exit) => {
-                    self.report(cluster, &FleetEvent::ClusterUnreachable { error: exit.message() });
-                    self.poll(cluster, &format!("cluster {} to answer", cluster.name), |_| Some(())).await?;
+                    self.report(cluster, &FleetEvent::ClusterUnreachable { error: exit.message_with_remedies() });
+                    self.poll(cluster, &format!("cluster {} to be readable", cluster.name), |_| Some(())).await?;
                 }
             }
             return Ok(true);

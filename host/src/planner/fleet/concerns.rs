@@ -21,7 +21,9 @@ impl Concerns<'_> {
             Concern::warning("left-unfinished", "it is in mid-rollout, and will not continue until its wave is reached")
                 .remedy("run `noderoll abort` with the fleet file first, to undo the temporary changes")
         });
-        let is_recent = |pool: &&PoolSummary| !pool.has_work && pool.rolled_back_at > self.rollout.last_completed;
+        let is_recent = |pool: &&PoolSummary| {
+            (!pool.has_work || pool.is_half_rolled_back) && pool.rolled_back_at > self.rollout.last_completed
+        };
         let rolled_back = plan.pools.iter().filter(is_recent).find_map(|pool| self.rolled_back(plan, pool));
         rolling_back.into_iter().chain(waits).chain(rolled_back).chain(self.untried(plan)).collect()
     }
@@ -43,8 +45,15 @@ impl Concerns<'_> {
             }
             None => return None,
         };
-        let message = format!("it has been rolled back, and pool {} has no new target, so {consequence}", pool.name);
-        let remedy = format!("give the pool a new template or target, or {way_out}");
+        let (state, remedy) = match pool.is_half_rolled_back {
+            true => (
+                "its rollback was aborted",
+                format!("finish that with `noderoll rollback -f FILE --context {}`", plan.name),
+            ),
+            false => ("it has been rolled back", "give the pool a new template or target".to_owned()),
+        };
+        let message = format!("{state}, and pool {} has no new target, so {consequence}", pool.name);
+        let remedy = format!("{remedy}, or {way_out}");
         Some(Concern::blocker("cluster-rolled-back", message).remedy(remedy))
     }
 

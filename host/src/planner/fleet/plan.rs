@@ -11,7 +11,7 @@ use crate::{
         Access, ClusterName, Concern, Ending, FleetRollout, PendingChange, Pin, Plan, PoolName, PoolPlan, Severity,
         Stage, Timestamp, declared_name, revision_of,
     },
-    spec::Rollout,
+    spec::{Pool, Rollout},
 };
 
 /// One cluster's plan without its nodes, so that a fleet's plan grows with its pools alone.
@@ -53,9 +53,12 @@ pub struct PoolSummary {
     pub changes: Vec<String>,
     #[serde(skip)]
     pub has_work: bool,
-    /// When its last run ended, if that was a rollback.
+    /// When its last run ended, if that was a rollback or the abort of one.
     #[serde(skip)]
     pub rolled_back_at: Option<Timestamp>,
+    /// Its rollback was aborted, and it has no `target`. So its work may be just the rest of that rollback.
+    #[serde(skip)]
+    pub is_half_rolled_back: bool,
 }
 
 impl ClusterPlan {
@@ -68,7 +71,7 @@ impl ClusterPlan {
         Self {
             has_work: plan.pools.iter().any(has_work),
             unfinished: plan.is_unfinished(),
-            pools: plan.pools.iter().map(|pool| PoolSummary::of(pool, has_work(pool))).collect(),
+            pools: plan.pools.iter().map(|pool| PoolSummary::of(pool, rollout, has_work(pool))).collect(),
             revisions: revisions(plan, rollout),
             is_rolling_back: plan.rolls_back(),
             plugins: plan.plugins.iter().filter(|plugin| plugin.source.is_some()).cloned().collect(),
@@ -89,9 +92,12 @@ impl ClusterPlan {
 }
 
 impl PoolSummary {
-    fn of(PoolPlan { status, differences, last_result, .. }: &PoolPlan, has_work: bool) -> Self {
+    fn of(pool: &PoolPlan, rollout: &Rollout, has_work: bool) -> Self {
+        let PoolPlan { status, differences, last_result, has_aborted_rollback, .. } = pool;
         let changes = differences.iter().cloned().chain(status.changes.iter().map(|it| format!("it will {it}")));
-        let rollback = last_result.as_ref().filter(|it| matches!(it.ending, Ending::RolledBack { .. }));
+        let rollback =
+            last_result.as_ref().filter(|it| *has_aborted_rollback || matches!(it.ending, Ending::RolledBack { .. }));
+        let has_target = spec_of(pool, rollout).is_some_and(|it| it.wanted_target().is_some());
         Self {
             name: status.name.clone(),
             size: status.size,
@@ -99,6 +105,7 @@ impl PoolSummary {
             changes: changes.collect(),
             has_work,
             rolled_back_at: rollback.map(|it| it.at),
+            is_half_rolled_back: *has_aborted_rollback && !has_target,
         }
     }
 }
@@ -106,7 +113,7 @@ impl PoolSummary {
 /// A hash of each thing that the plan rolls a pool to. A group that goes away takes one out, and adds none.
 pub fn revisions(plan: &Plan, rollout: &Rollout) -> BTreeSet<String> {
     let of_pool = |pool: &PoolPlan| {
-        let spec = rollout.spec.pools.iter().find(|it| it.name == declared_name(&pool.status.name));
+        let spec = spec_of(pool, rollout);
         let settings = spec.map(|it| json!([it.name, it.version, it.size, it.node_labels, it.node_taints, it.absent]));
         pool.revisions
             .iter()
@@ -115,6 +122,10 @@ pub fn revisions(plan: &Plan, rollout: &Rollout) -> BTreeSet<String> {
             .collect_vec()
     };
     plan.pools.iter().flat_map(of_pool).collect()
+}
+
+fn spec_of<'r>(pool: &PoolPlan, rollout: &'r Rollout) -> Option<&'r Pool> {
+    rollout.spec.pools.iter().find(|it| it.name == declared_name(&pool.status.name))
 }
 
 /// Makes the remedy for a pause name the fleet file. A command by name would act on the current context, which may be another cluster.

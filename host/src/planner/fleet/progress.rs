@@ -28,7 +28,7 @@ pub struct ClusterState {
     /// Whether a rollout outside the fleet has begun or ended since the fleet finished with it.
     is_rolled_outside: bool,
     is_rolling_back: bool,
-    /// When a rollback of one of its pools last ended, unless that pool has been rolled since.
+    /// When a rollback of one of its pools last ended or was aborted, unless that pool has been rolled since.
     rolled_back_at: Option<Timestamp>,
     /// The revisions that its latest rollout has taken its pools to, or tried to.
     latest_revisions: BTreeSet<String>,
@@ -71,10 +71,12 @@ impl ClusterState {
             let ended_since = record.results.iter().filter(|(_, result)| result.at > time).map(|(pool, _)| pool);
             ended_since.chain(record.pools.keys()).any(goes_forward)
         };
-        let rolled_back = record.results.values().filter(|result| matches!(result.ending, Ending::RolledBack { .. }));
+        let rolled_back = record.results.iter().filter(|(pool, result)| {
+            matches!(result.ending, Ending::RolledBack { .. }) || phase(pool) == RollbackPhase::Aborted
+        });
         Self {
             is_rolling_back: !record.pools.keys().all(goes_forward),
-            rolled_back_at: rolled_back.map(|result| result.at).max(),
+            rolled_back_at: rolled_back.map(|(_, result)| result.at).max(),
             is_rolled_outside: changes.as_ref().and_then(|it| it.ended_at).is_some_and(is_rolled_since),
             latest_revisions: latest.flat_map(|it| it.revisions.union(&it.former_revisions)).cloned().collect(),
             rejected_revisions: record.rollbacks.values().flat_map(|it| &it.rejected).cloned().collect(),

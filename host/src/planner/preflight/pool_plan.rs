@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     model::{
-        Action, Concern, Finding, Phase, PlannedNode, PoolPlan, PoolStatus, Severity, Subject, Wait, short_digest,
+        Action, Concern, Finding, Phase, PlannedNode, PoolPlan, PoolStatus, RollbackPhase, Severity, Subject, Wait,
+        short_digest,
     },
     planner::{
         effects::{Effects, NotDone, done_if},
@@ -81,6 +82,7 @@ pub fn of(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answer<
         procedure: outlook::procedure(view),
         unfinished,
         has_aborted_step,
+        has_aborted_rollback: view.rollback_state().is_some_and(|it| it.phase == RollbackPhase::Aborted),
         has_unrecovered: view.rollout.unrecovered.contains_key(&view.name),
         rolls_back: view.is_rolling_back,
         last_result: view.rollout.results.get(&view.name).cloned(),

@@ -33,7 +33,7 @@ pub enum FleetEvent {
     WavePassed,
     #[display("paused by {by}: waiting for `noderoll resume -f FILE`")]
     ClusterPaused { by: String },
-    #[display("no further cluster starts until this one answers: {error}")]
+    #[display("no further cluster starts until this one can be read: {error}")]
     ClusterUnreachable { error: String },
     #[display("waiting until the clusters in flight can be reached")]
     ClusterHeldBack,
