@@ -211,8 +211,8 @@ pub fn repair(world: &mut World) {
 /// A group whose size is its number of machines does not replace one that vanishes, so an administrator has to.
 pub fn replace_lost_control_plane_machines(world: &mut World) {
     for group in 0..world.groups.len() {
+        let has_lost_one = world.check(|checker, world| checker.has_lost_a_machine(world, group));
         let it = &world.groups[group];
-        let has_lost_one = world.machines.iter().any(|machine| machine.group == group && !machine.is_alive());
         if it.is_control_plane && it.growth == Growth::CountOfMachines && has_lost_one {
             world.groups[group].size += 1;
             world.check(|checker, world| checker.on_external_resize(world, group, 1));

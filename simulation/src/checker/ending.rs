@@ -30,6 +30,15 @@ impl Checker {
     }
 
     pub fn after_run(&mut self, world: &World, goal: Goal, outcome: &Outcome) {
+        self.check_outcome(world, goal, outcome);
+        // The next run's plan has the nodes that have lost their skip label. A runner that gives way leaves one alive.
+        if *outcome != Outcome::GaveWay {
+            self.left_out.clear();
+            self.unskipped.clear();
+        }
+    }
+
+    fn check_outcome(&mut self, world: &World, goal: Goal, outcome: &Outcome) {
         self.require(world, Rule::NamedWait, *outcome != Outcome::TimedOut, || "the run never ended".to_owned());
         self.require(world, Rule::NamedWait, *outcome != Outcome::Failed(String::new()), || {
             "the run failed without a cause".to_owned()

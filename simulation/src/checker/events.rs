@@ -32,13 +32,11 @@ impl Checker {
             EventKind::RollingBack { .. } => self.set_direction(world, pool, true),
             EventKind::Ended { ending: Ending::RolledBack { .. }, .. } => {
                 self.set_direction(world, pool, true);
-                self.pace.on_abort(world);
-                self.pace.forget_approvals(&self.pools[pool].status_name);
+                self.pace.on_abort(world, &self.pools[pool].status_name);
                 self.check_rolled_back(world, pool);
             }
             EventKind::Ended { ending: Ending::Aborted, .. } => {
-                self.pace.on_abort(world);
-                self.pace.forget_approvals(&self.pools[pool].status_name);
+                self.pace.on_abort(world, &self.pools[pool].status_name);
                 self.restart_steps(world, pool);
             }
             EventKind::Ended { ending: Ending::Failed { .. }, .. } => self.restart_steps(world, pool),

@@ -95,9 +95,11 @@ impl Reported<'_> {
             (Step::Drain, BudgetClosed | NodeDown { .. }) => (Effect::OnceOverdue, true),
             (Step::Admit, BudgetClosed) => (Effect::OnceOverdue, self.shares_limits),
             // Another pool's failed node keeps its place under `maxInFlight`, and its missing machine keeps its zone short.
-            (Step::Admit, UpdateFailed { .. }) => (Effect::OnceOverdue, self.shares_limits && says("maxInFlight")),
-            (Step::Admit, OutOfStock { .. }) if self.shares_limits && says("at full capacity") => {
-                (Effect::OnceOverdue, true)
+            (Step::Admit, UpdateFailed { machine }) => {
+                (Effect::OnceOverdue, self.shares_limits && !is_in_pool(machine) && says("maxInFlight"))
+            }
+            (Step::Admit, OutOfStock { group }) if !self.groups.contains(&group) => {
+                (Effect::OnceOverdue, self.shares_limits && says("at full capacity"))
             }
             (Step::Recover, NodeDown { .. }) => (Effect::OnceOverdue, !self.failure.stops_all),
             (Step::Remove | Step::Update, NoProviderId { .. }) => (Effect::OnceOverdue, true),

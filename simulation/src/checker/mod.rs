@@ -344,6 +344,12 @@ impl Checker {
         self.groups[group].settings
     }
 
+    /// Whether a machine of the group has died that noderoll did not remove.
+    pub fn has_lost_a_machine(&self, world: &World, group: usize) -> bool {
+        let mut dead = world.machines.iter().enumerate().filter(|(_, it)| it.group == group && !it.is_alive());
+        dead.any(|(machine, _)| !self.removed.contains(&machine))
+    }
+
     pub fn is_operators_cordon(&self, node: &str) -> bool {
         self.nodes.get(node).is_some_and(|tracked| tracked.is_operators_cordon)
     }

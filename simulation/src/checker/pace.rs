@@ -23,9 +23,9 @@ pub struct Pace {
     stopping_at: BTreeMap<String, Timestamp>,
     /// The old machines that have started, and have not been given back.
     starts: BTreeMap<usize, Start>,
-    /// How many machines there were when a rollout was last aborted or rolled back. A forced rollout that begins after
+    /// How many machines there were when each pool was last aborted or rolled back. A forced rollout that begins after
     /// that takes them all for old.
-    machines_at_abort: usize,
+    machines_at_abort: BTreeMap<String, usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,19 +52,15 @@ impl Pace {
         self.is_resuming = false;
     }
 
-    /// An approval is for one pass through a pool's steps.
-    pub fn forget_approvals(&mut self, pool: &str) {
-        self.approved.remove(pool);
-    }
-
     /// `rollback` lifts a pause, and so does the end of the rollout.
     pub fn on_pause_lifted(&mut self) {
         self.paused_since = None;
     }
 
-    /// A rollout has been aborted or rolled back. Either ends `--force`.
-    pub fn on_abort(&mut self, world: &World) {
-        self.machines_at_abort = world.machines.len();
+    /// A pool has been aborted or rolled back. Either ends `--force`, and the approvals.
+    pub fn on_abort(&mut self, world: &World, pool: &str) {
+        self.machines_at_abort.insert(pool.to_owned(), world.machines.len());
+        self.approved.remove(pool);
     }
 
     pub fn on_status(&mut self, now: Timestamp, pools: &[PoolStatus]) {
@@ -158,7 +154,8 @@ impl Checker {
                 let start = self.pace.starts.get(&other);
                 other != machine && start.is_none_or(|start| start.is_updated && self.is_old(world, other))
             };
-            let is_old = |it: usize| self.is_old(world, it) || (self.is_forced && it < self.pace.machines_at_abort);
+            let at_abort = self.pace.machines_at_abort.get(&pool.status_name).copied().unwrap_or_default();
+            let is_old = |it: usize| self.is_old(world, it) || (self.is_forced && it < at_abort);
             let left = machines.filter(|(it, found)| found.is_alive() && is_old(*it) && is_waiting(*it));
             let sum = |part: &dyn Fn(usize) -> i64| groups.iter().map(|group| part(*group)).sum::<i64>();
             let smallest =
