@@ -99,3 +99,26 @@ fn a_new_group_that_is_launching_before_its_creation_is_recorded_is_this_cluster
         harness.rolls().await;
     });
 }
+
+#[test]
+fn a_new_group_that_the_listing_lacks_is_retargeted_with_its_pool() {
+    let mut scenario = Scenario::plain(1).by(Strategy::Swap);
+    scenario.set_max_lag(seconds(120));
+    for write in 12..22 {
+        play(scenario.clone(), async |harness| {
+            harness.sim.with(|world| (world.api_faults.lagging_reads, world.needs_reconcile) = (1, true));
+            harness.run(Goal::Roll, RunnerFault::KilledAtWrite(write)).await;
+            harness.retarget("v3");
+            harness.lag_steadily();
+
+            // The listing may show the first new group only after the plan, which ends this run.
+            if let Outcome::Failed(cause) = harness.roll().await {
+                assert!(cause.contains("has changed since the plan"), "killed at write {write}: {cause}");
+                harness.expect_failure("has changed since the plan");
+                harness.rolls().await;
+            }
+
+            assert_eq!(harness.groups(), ["workers-v3 1 (1-1)"]);
+        });
+    }
+}
