@@ -4,6 +4,8 @@ import json
 import re
 import signal
 
+import pytest
+
 from lab.clusters import wave
 from lab.control_plane import STATE
 from lab.rollout import NAME
@@ -13,10 +15,10 @@ FLEET_IS_PAUSED = "waiting for `noderoll resume -f FILE`"
 REQUESTS = f"/api/v1/{STATE}/configmaps/noderoll-{NAME}.orders"
 
 
-def start_rollback(lab):
-    refusal = lab.start("rollback", NAME, "--yes").expect(2)
+def start_with_stored_file(lab, command):
+    refusal = lab.start(command, NAME, "--yes").expect(2)
     [digest] = re.findall(r"--trust-stored-file ([\w:]+)", refusal.error)
-    return lab.start("rollback", NAME, "--yes", "--trust-stored-file", digest)
+    return lab.start(command, NAME, "--yes", "--trust-stored-file", digest)
 
 
 def start_three_waves(start_clusters, **pool):
@@ -106,23 +108,37 @@ def test_a_pause_during_a_cluster_s_last_drain_holds_the_next_cluster(start_clus
     clusters.assert_clean({"one": 1, "two": 1})
 
 
-def test_a_pause_of_a_cluster_in_flight_holds_the_next_cluster(start_clusters):
+@pytest.mark.parametrize("begins_again", [False, True])
+def test_a_pause_of_a_cluster_in_flight_holds_the_next_cluster(start_clusters, begins_again):
     clusters = start_clusters("one", "two", "three")
     clusters.populate(1)
     clusters.upgrade()
     one, two = clusters["one"], clusters["two"]
     one.kubelets.boots.close()
     two.kubelets.boots.close()
-    run = clusters.apply(clusters.file(wave("all", "one", "two", "three", maxParallel=2)))
+    file = clusters.file(wave("all", "one", "two", "three", maxParallel=2))
+    run = clusters.apply(file)
     run.until("two are in flight", lambda: one.kubelets.boots.held and two.kubelets.boots.held)
 
     one.start("pause", NAME).expect(0)
+    if begins_again:
+        run.kill()
+        one.release_lease()
+        two.release_lease()
+        clusters.groups["three"].upgrade()
+        run = clusters.apply(file)
     one.kubelets.boots.open()
     two.kubelets.boots.open()
 
     run.until_it_says("two: done")
-    run.until("the fleet waits", lambda: run.says(FLEET_IS_PAUSED) or run.says("three: "))
-    assert clusters.is_untouched("three")
+    three = clusters["three"].recorder
+    # When the waves begin again, the paused cluster's own start waits too.
+    waits = 2 if begins_again else 1
+    run.until(
+        "the next cluster waits",
+        lambda: run.transcript().count(FLEET_IS_PAUSED) >= waits or three.launches(),
+    )
+    assert three.launches() == 0
     one.start("resume", NAME).expect(0)
     run.expect(0)
     assert clusters.groups["three"].outdated() == []
@@ -168,7 +184,7 @@ def test_a_first_wave_that_is_rolled_back_on_its_own_stops_the_third(start_clust
     run = clusters.apply(file)
     run.until_it_says(AWAITS_APPROVAL)
 
-    start_rollback(dev).expect(0)
+    start_with_stored_file(dev, "rollback").expect(0)
     clusters.start("approve", file).expect(0)
 
     assert run.expect(1).says("cluster dev", "it has been rolled back", "rollback -f FILE")
@@ -187,31 +203,45 @@ def test_a_fleet_does_not_complete_after_a_cluster_has_been_rolled_back(start_cl
     run = clusters.apply(clusters.file(wave("dev", "dev"), wave("prod", "prod")))
     run.until("the last cluster is in flight", lambda: boots.held)
 
-    start_rollback(dev).expect(0)
+    start_with_stored_file(dev, "rollback").expect(0)
     boots.open()
 
     assert run.expect(1).says("cluster dev", "it has been rolled back")
     assert not run.says("every wave has passed")
 
 
-def test_a_rollback_that_has_been_aborted_stops_the_fleet_and_its_next_run(start_clusters):
-    clusters, file, run = start_three_waves(start_clusters)
-    dev = clusters["dev"]
-    dev.kubelets.boots.close()
-    rollback = start_rollback(dev)
-    rollback.until("it is in flight", lambda: dev.kubelets.boots.held)
+def abort_a_rollback(lab):
+    lab.kubelets.boots.close()
+    rollback = start_with_stored_file(lab, "rollback")
+    rollback.until("it is in flight", lambda: lab.kubelets.boots.held)
     rollback.kill()
-    dev.release_lease()
-    dev.kubelets.boots.open()
-    refusal = dev.start("abort", NAME, "--yes").expect(2)
-    [digest] = re.findall(r"--trust-stored-file ([\w:]+)", refusal.error)
-    dev.start("abort", NAME, "--yes", "--trust-stored-file", digest).expect(0)
+    lab.release_lease()
+    lab.kubelets.boots.open()
+    start_with_stored_file(lab, "abort").expect(0)
+
+
+def test_an_aborted_rollback_stops_the_fleet_until_there_is_a_new_template(start_clusters):
+    clusters, file, run = start_three_waves(start_clusters)
+    abort_a_rollback(clusters["dev"])
 
     clusters["test"].kubelets.boots.open()
 
     assert run.expect(1).says("cluster dev", "it has been rolled back")
     assert clusters.apply(file).expect(1).says("its rollback was aborted")
     assert clusters.is_untouched("prod")
+    clusters.upgrade()
+    clusters.start("plan", file).expect(0)
 
-    clusters.start("rollback", file, "--context", "dev", "--yes").expect(0)
-    assert clusters.apply(file).expect(1).says("it has been rolled back")
+
+def test_a_fleet_does_not_complete_by_finishing_an_aborted_rollback(start_clusters):
+    clusters = start_clusters("dev", "prod")
+    clusters.populate(1)
+    clusters.upgrade()
+    run = clusters.apply(clusters.file(wave("dev", "dev"), wave("prod", "prod", soak="1h")))
+    run.until_it_says("wave prod: soaking")
+    run.kill()
+    abort_a_rollback(clusters["prod"])
+
+    run = clusters.apply(clusters.file(wave("dev", "dev"), wave("prod", "prod")))
+
+    assert run.expect(1).says("its rollback was aborted", "cannot complete")

@@ -61,6 +61,9 @@ pub struct PoolPlan {
     /// Whether a rollback of it was aborted, and it has not been rolled since.
     #[serde(skip)]
     pub has_aborted_rollback: bool,
+    /// Whether it has had no new template or target since then, so that its work is just the rest of that rollback.
+    #[serde(skip)]
+    pub is_half_rolled_back: bool,
     /// Whether its nodes are compared with the previous target, and not the file's.
     pub rolls_back: bool,
     pub last_result: Option<PoolResult>,

@@ -35,6 +35,9 @@ pub struct RollbackState {
     pub former_revisions: BTreeSet<String>,
     /// The revisions that its groups have been rolled back from, in any rollout.
     pub rejected: BTreeSet<String>,
+    /// The templates that its groups had when its rollback was aborted.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub templates_at_abort: BTreeSet<String>,
     /// The failure that called for the rollback, and the new nodes that were failing validation then.
     pub cause: Option<Failure>,
     pub unfit: BTreeSet<InstanceId>,

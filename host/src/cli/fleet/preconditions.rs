@@ -6,13 +6,20 @@
 
 use std::{mem::take, sync::Arc};
 
+use futures::{StreamExt, stream};
 use itertools::Itertools;
 use tokio::{
     sync::Mutex,
     time::{Instant, sleep},
 };
 
-use super::{clusters::Cluster, rollout::POLL_INTERVAL, soak::Soak, trouble::Trouble, waits::WaveWaits};
+use super::{
+    clusters::{Cluster, REQUESTS_AT_ONCE},
+    rollout::POLL_INTERVAL,
+    soak::Soak,
+    trouble::Trouble,
+    waits::WaveWaits,
+};
 use crate::{
     cli::{exit::Exit, view::fleet::FleetEvent},
     model::Stage,
@@ -83,14 +90,18 @@ impl<'a> Preconditions<'a> {
     /// Waits for the first paused cluster in flight, unless `next` is in mid-rollout itself. Returns whether it had to wait.
     async fn await_pause_in_flight(&self, next: &Cluster) -> Result<bool, Exit> {
         let active = self.soak.active;
-        let is_in_flight = |cluster: &&Cluster| active.stage(cluster) == Stage::Rolling;
-        for cluster in active.clusters.of_wave(self.waits.wave).filter(is_in_flight).filter(|_| !is_in_flight(&next)) {
-            // Its own runner reports a cluster in flight that cannot be read.
-            if let Some(pause) = cluster.state(&active.rollout.fleet).await.ok().and_then(|it| it.pause) {
-                return self.waits.await_resume(cluster, pause).await.map(|()| true);
-            }
+        let unfinished = active.clusters.of_wave(self.waits.wave).filter(|it| !active.stage(it).is_rolled());
+        // A cluster that cannot be read is reported by its own run.
+        let read = async |cluster: &'a Cluster| Some((cluster, cluster.state(&active.rollout.fleet).await.ok()?));
+        let states = stream::iter(unfinished).map(read).buffered(REQUESTS_AT_ONCE).collect::<Vec<_>>().await;
+        let in_flight = states.into_iter().flatten().filter(|(_, state)| state.is_in_flight()).collect_vec();
+        if in_flight.iter().any(|(cluster, _)| cluster.position == next.position) {
+            return Ok(false);
         }
-        Ok(false)
+        match in_flight.into_iter().find_map(|(cluster, state)| Some((cluster, state.pause?))) {
+            Some((cluster, pause)) => self.waits.await_resume(cluster, pause).await.map(|()| true),
+            None => Ok(false),
+        }
     }
 
     /// Checks the `unchecked` clusters, or all finished ones after a wait. It looks for pauses last, since a check takes

@@ -40,20 +40,14 @@ impl Concerns<'_> {
             Some(other) => {
                 (format!("{} may get the target that was rolled back", other.name), "take it out of the fleet file")
             }
-            None if is_open && self.plans.iter().all(|it| !it.has_work) => {
+            None if is_open && (pool.is_half_rolled_back || self.plans.iter().all(|it| !it.has_work)) => {
                 ("the fleet's rollout cannot complete".to_owned(), "end the rollout with `noderoll abort -f FILE`")
             }
             None => return None,
         };
-        let (state, remedy) = match pool.is_half_rolled_back {
-            true => (
-                "its rollback was aborted",
-                format!("finish that with `noderoll rollback -f FILE --context {}`", plan.name),
-            ),
-            false => ("it has been rolled back", "give the pool a new template or target".to_owned()),
-        };
+        let state = if pool.is_half_rolled_back { "its rollback was aborted" } else { "it has been rolled back" };
         let message = format!("{state}, and pool {} has no new target, so {consequence}", pool.name);
-        let remedy = format!("{remedy}, or {way_out}");
+        let remedy = format!("give the pool a new template or target, or {way_out}");
         Some(Concern::blocker("cluster-rolled-back", message).remedy(remedy))
     }
 

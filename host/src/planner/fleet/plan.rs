@@ -11,7 +11,7 @@ use crate::{
         Access, ClusterName, Concern, Ending, FleetRollout, PendingChange, Pin, Plan, PoolName, PoolPlan, Severity,
         Stage, Timestamp, declared_name, revision_of,
     },
-    spec::{Pool, Rollout},
+    spec::Rollout,
 };
 
 /// One cluster's plan without its nodes, so that a fleet's plan grows with its pools alone.
@@ -56,7 +56,7 @@ pub struct PoolSummary {
     /// When its last run ended, if that was a rollback or the abort of one.
     #[serde(skip)]
     pub rolled_back_at: Option<Timestamp>,
-    /// Its rollback was aborted, and it has no `target`. So its work may be just the rest of that rollback.
+    /// Its only work is the rest of a rollback that was aborted.
     #[serde(skip)]
     pub is_half_rolled_back: bool,
 }
@@ -71,7 +71,7 @@ impl ClusterPlan {
         Self {
             has_work: plan.pools.iter().any(has_work),
             unfinished: plan.is_unfinished(),
-            pools: plan.pools.iter().map(|pool| PoolSummary::of(pool, rollout, has_work(pool))).collect(),
+            pools: plan.pools.iter().map(|pool| PoolSummary::of(pool, has_work(pool))).collect(),
             revisions: revisions(plan, rollout),
             is_rolling_back: plan.rolls_back(),
             plugins: plan.plugins.iter().filter(|plugin| plugin.source.is_some()).cloned().collect(),
@@ -92,12 +92,11 @@ impl ClusterPlan {
 }
 
 impl PoolSummary {
-    fn of(pool: &PoolPlan, rollout: &Rollout, has_work: bool) -> Self {
+    fn of(pool: &PoolPlan, has_work: bool) -> Self {
         let PoolPlan { status, differences, last_result, has_aborted_rollback, .. } = pool;
         let changes = differences.iter().cloned().chain(status.changes.iter().map(|it| format!("it will {it}")));
         let rollback =
             last_result.as_ref().filter(|it| *has_aborted_rollback || matches!(it.ending, Ending::RolledBack { .. }));
-        let has_target = spec_of(pool, rollout).is_some_and(|it| it.wanted_target().is_some());
         Self {
             name: status.name.clone(),
             size: status.size,
@@ -105,7 +104,7 @@ impl PoolSummary {
             changes: changes.collect(),
             has_work,
             rolled_back_at: rollback.map(|it| it.at),
-            is_half_rolled_back: *has_aborted_rollback && !has_target,
+            is_half_rolled_back: pool.is_half_rolled_back,
         }
     }
 }
@@ -113,7 +112,7 @@ impl PoolSummary {
 /// A hash of each thing that the plan rolls a pool to. A group that goes away takes one out, and adds none.
 pub fn revisions(plan: &Plan, rollout: &Rollout) -> BTreeSet<String> {
     let of_pool = |pool: &PoolPlan| {
-        let spec = spec_of(pool, rollout);
+        let spec = rollout.spec.pools.iter().find(|it| it.name == declared_name(&pool.status.name));
         let settings = spec.map(|it| json!([it.name, it.version, it.size, it.node_labels, it.node_taints, it.absent]));
         pool.revisions
             .iter()
@@ -122,10 +121,6 @@ pub fn revisions(plan: &Plan, rollout: &Rollout) -> BTreeSet<String> {
             .collect_vec()
     };
     plan.pools.iter().flat_map(of_pool).collect()
-}
-
-fn spec_of<'r>(pool: &PoolPlan, rollout: &'r Rollout) -> Option<&'r Pool> {
-    rollout.spec.pools.iter().find(|it| it.name == declared_name(&pool.status.name))
 }
 
 /// Makes the remedy for a pause name the fleet file. A command by name would act on the current context, which may be another cluster.

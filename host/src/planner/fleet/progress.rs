@@ -105,6 +105,11 @@ impl ClusterState {
         is_recent && self.changes.as_ref().is_some_and(|changes| self.has_run_since(changes.since))
     }
 
+    /// Whether it is being rolled, or an earlier run has left it in mid-rollout.
+    pub fn is_in_flight(&self) -> bool {
+        self.is_unfinished || self.stage == Stage::Rolling
+    }
+
     /// Whether a rollback is under way in it, or has ended since this rollout began.
     pub fn is_rolled_back_in(&self, rollout: &FleetRollout) -> bool {
         self.is_rolling_back || self.rolled_back_at >= Some(rollout.began)

@@ -111,6 +111,9 @@ pub fn on_pool_ended(pool: &mut PoolMut, ending: &Ending) {
         _ => return,
     };
     (state.cause, state.unfit) = Default::default();
+    if state.phase == RollbackPhase::Aborted {
+        state.templates_at_abort = observed.groups.iter().map(|group| group.template.clone()).collect();
+    }
     if state.phase == RollbackPhase::RolledBack {
         // The rollout may have been aimed at the previous target too, and that one is not rejected.
         let is_restored = |revision: &str| {

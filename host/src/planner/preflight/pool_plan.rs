@@ -73,6 +73,7 @@ pub fn of(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answer<
     ready!(in_progress::show(view, effects));
 
     let (window, findings) = (Counts::of(view).window, view.groups.iter().flat_map(|group| &group.findings));
+    let aborted = view.rollback_state().filter(|it| it.phase == RollbackPhase::Aborted);
     Poll::Ready(Ok(PoolPlan {
         hosted: view.is_hosted(),
         max_surge: window.surge,
@@ -82,7 +83,10 @@ pub fn of(view: PoolView, effects: &mut Effects, report: &mut Report) -> Answer<
         procedure: outlook::procedure(view),
         unfinished,
         has_aborted_step,
-        has_aborted_rollback: view.rollback_state().is_some_and(|it| it.phase == RollbackPhase::Aborted),
+        has_aborted_rollback: aborted.is_some(),
+        is_half_rolled_back: view.spec.wanted_target().is_none()
+            && aborted
+                .is_some_and(|it| view.groups.iter().all(|group| it.templates_at_abort.contains(&group.template))),
         has_unrecovered: view.rollout.unrecovered.contains_key(&view.name),
         rolls_back: view.is_rolling_back,
         last_result: view.rollout.results.get(&view.name).cloned(),
