@@ -7,6 +7,7 @@ use std::{
 };
 
 use humantime::format_duration;
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::{
@@ -389,8 +390,9 @@ pub fn done_if(is_done: bool) -> StepResult {
 
 pub fn timed_out(step: Step, limit: Duration, waits: &[Wait]) -> Failure {
     const NAMED: usize = 5;
-    let mut named: Vec<String> = waits.iter().take(NAMED).map(Wait::to_string).collect();
-    named.extend(waits.len().checked_sub(NAMED).filter(|more| *more > 0).map(|more| format!("{more} more")));
+    let texts = waits.iter().map(Wait::to_string).unique().collect_vec();
+    let mut named = texts.iter().take(NAMED).cloned().collect_vec();
+    named.extend(texts.len().checked_sub(NAMED).filter(|more| *more > 0).map(|more| format!("{more} more")));
     Failure::new(step, format!("waited {} for {}", format_duration(limit), named.join("; and for ")))
 }
 
