@@ -6,6 +6,7 @@ from lab import access
 from lab.kube import NODES
 from lab.machines import Image
 from lab.rollout import pool
+from lab.waiting import wait_for
 from lab.workloads import custom_owner
 
 
@@ -27,7 +28,8 @@ def test_a_deployment_loses_its_max_unavailable_but_at_least_one(lab, max_unavai
     lab.assert_rolled(launches=1)
 
 
-def test_a_node_that_fails_validation_keeps_pods_that_cannot_be_recreated(lab):
+def run_web_on_a_node_that_will_fail(lab, **rolling_update):
+    """Leaves a rollout whose new node never passes validation, and has all 8 pods of `web`."""
     taint = "node.cilium.io/agent-not-ready"
     workers = lab.group("workers", 1)
     [old] = workers.machines()
@@ -36,18 +38,39 @@ def test_a_node_that_fails_validation_keeps_pods_that_cannot_be_recreated(lab):
     run.until("the new node has joined", lambda: len(lab.kube.items(NODES)) == 2)
     run.kill()
     lab.release_lease()
-    lab.workloads.deployment(
-        "web",
-        8,
-        strategy={"rollingUpdate": {"maxUnavailable": 1}},
-        on=next(it.node for it in workers.machines() if it is not old),
-        spec={"tolerations": [{"key": taint, "operator": "Exists"}]},
-    )
+    lab.kubectl("cordon", old.node)
+    tolerant = {"tolerations": [{"key": taint, "operator": "Exists"}]}
+    lab.workloads.deployment("web", 8, strategy={"rollingUpdate": rolling_update}, spec=tolerant)
+    lab.kubectl("uncordon", old.node)
+    return next(it.node for it in workers.machines() if it is not old)
+
+
+def fail_validation(lab):
+    lab.apply(lab.rollout(pool("workers", readyTimeout="3s", drain={"timeout": "5s"}))).expect(1)
+
+
+@pytest.mark.parametrize("replicas", [8, 9])
+def test_a_failed_node_gives_up_only_one_pod_that_cannot_be_recreated(lab, replicas):
+    run_web_on_a_node_that_will_fail(lab, maxUnavailable=1)
     access.deny_new_pods(lab)
+    # A replica that has never had a pod does not hold the drain up.
+    lab.workloads.patch_deployment("web", replicas=replicas)
 
-    run = lab.apply(lab.rollout(pool("workers", readyTimeout="3s", drain={"timeout": "5s"})))
+    fail_validation(lab)
 
-    run.expect(1)
+    assert len(lab.workloads.serving("web")) == 7
+
+
+def test_a_failed_node_gives_up_only_one_pod_of_a_deployment_whose_update_is_stuck(lab):
+    new = run_web_on_a_node_that_will_fail(lab, maxUnavailable=0, maxSurge="100%")
+    lab.containers.starts.close()
+    lab.kubectl("cordon", new)
+    lab.workloads.set_image("web", "stuck")
+    wait_for("the surge pods", lambda: len(lab.workloads.pods("web")) == 16)
+    lab.kubectl("uncordon", new)
+
+    fail_validation(lab)
+
     assert len(lab.workloads.serving("web")) == 7
 
 

@@ -103,6 +103,9 @@ pub struct PoolRecord {
     /// The workloads that have yet to recover, by the instance that was drained, which may be gone.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub recovering: BTreeMap<InstanceId, Recovery>,
+    /// How many ready pods each controller had before a node that failed validation was drained of them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub ready_before_unfit: BTreeMap<Uid, u32>,
     /// The new instances on which pods have failed.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub pods_failed_on: BTreeSet<InstanceId>,

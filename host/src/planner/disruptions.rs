@@ -15,6 +15,8 @@ use crate::model::{ClusterView, Expected, Pod, Recovery, Timestamp, Uid};
 pub struct Disruptions {
     workloads: HashMap<Uid, Disruption>,
     entries: usize,
+    /// How ready the workloads were before the drains of nodes that have failed validation. No drain answers for those pods.
+    before_unfit: HashMap<Uid, u32>,
 }
 
 #[derive(Debug, Default)]
@@ -54,6 +56,10 @@ impl Disruptions {
         all
     }
 
+    pub fn with_unfit<'r>(self, ready: impl Iterator<Item = (&'r Uid, &'r u32)>) -> Self {
+        Self { before_unfit: ready.map(|(uid, ready)| (uid.clone(), *ready)).into_grouping_map().max(), ..self }
+    }
+
     pub fn is_full(&self) -> bool {
         self.entries >= MAX_ENTRIES
     }
@@ -61,6 +67,11 @@ impl Disruptions {
     /// Counts workloads that have been added to the record since.
     pub fn reserve(&mut self, entries: usize) {
         self.entries += entries;
+    }
+
+    /// What the evictions are paced by.
+    pub fn ready_before_any_drain(&self, controller: &str) -> Option<u32> {
+        self.ready_before(controller).max(self.before_unfit.get(controller).copied())
     }
 
     pub fn ready_before(&self, controller: &str) -> Option<u32> {

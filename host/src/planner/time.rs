@@ -62,6 +62,8 @@ pub enum Timer {
     Capacity,
     /// The same, while they stay ready.
     RecoverySettle,
+    /// The pods of nodes that have failed validation are starting elsewhere.
+    UnfitPods,
     /// The same, while some can run only on the node's replacement.
     Unschedulable,
     /// A replacement pod that is not ready.

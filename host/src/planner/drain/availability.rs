@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{moving::is_going, read_now::read_recently};
 use crate::{
-    model::{Action, Budget, ClusterView, Pod, Reply, Shape, Subject, Timestamp, Wait, Workload},
+    model::{Action, Budget, ClusterView, Pod, Reply, Shape, Subject, Wait, Workload},
     planner::{
         effects::Effects,
         symptom::{Symptom, cause_among},
@@ -39,7 +39,7 @@ pub fn last_replica(effects: &Effects, pod: &Pod, is_awaited: bool) -> Option<Wa
     let cluster = effects.cluster();
     let owner = pod.metadata.controller().filter(|_| pod.is_ready())?;
     let others = || siblings(cluster, pod).filter(|other| other.metadata.uid != pod.metadata.uid);
-    let had_several = effects.scope.disruptions.ready_before(&owner.uid).is_some_and(|ready| ready > 1);
+    let had_several = effects.scope.disruptions.ready_before_any_drain(&owner.uid).is_some_and(|ready| ready > 1);
     let workload = match cluster.workload_of(pod) {
         Some(_) => replicated(cluster, pod)?.id.to_string(),
         None if is_awaited && !pod.runs_to_completion() && (had_several || others().any(|it| it.is_active())) => {
@@ -70,7 +70,7 @@ pub fn unconfirmed_replica(effects: &mut Effects, pod: &Pod, budget: Option<&Bud
 }
 
 /// A workload without a budget is disrupted no more than its own rolling update would disrupt it.
-pub fn max_unavailable(effects: &Effects, pod: &Pod, unrecorded_since: Option<Timestamp>) -> Option<Wait> {
+pub fn max_unavailable(effects: &Effects, pod: &Pod) -> Option<Wait> {
     let cluster = effects.cluster();
     let is_limited = || cluster.budgets_of(pod).is_empty() || would_not_be_recreated(cluster, pod);
     let workload = replicated(cluster, pod).filter(|_| pod.is_ready() && is_limited())?;
@@ -78,10 +78,7 @@ pub fn max_unavailable(effects: &Effects, pod: &Pod, unrecorded_since: Option<Ti
     let (most, wanted) = match &workload.shape {
         // Its pods that were unready before do not count, or one broken pod would hold every drain.
         Shape::Deployment(deployment) => {
-            let replaced =
-                unrecorded_since.map_or(0, |since| count_being_replaced(cluster, pod, deployment.replicas, since));
-            let before = ready_before(effects, pod, &ready).max(ready.len() as u32 + replaced);
-            (deployment.max_unavailable.max(1), before.min(deployment.replicas))
+            (deployment.max_unavailable.max(1), ready_before(effects, pod, &ready).min(deployment.replicas))
         }
         // Its members may need a quorum, so any that is down counts.
         Shape::StatefulSet { replicas, .. } => (1, *replicas),
@@ -105,12 +102,6 @@ pub fn would_not_be_recreated(cluster: &ClusterView, pod: &Pod) -> bool {
         && siblings(cluster, pod).any(|other| ordinal(other) < ordinal(pod) && is_failing(other))
 }
 
-/// How many of the workload's replicas have no pod, or only one that was created since then and is not ready yet.
-fn count_being_replaced(cluster: &ClusterView, pod: &Pod, replicas: u32, since: Timestamp) -> u32 {
-    let is_settled = |it: &Pod| it.is_active() && (it.is_ready() || !it.is_created_since(since));
-    replicas.saturating_sub(siblings(cluster, pod).filter(|it| is_settled(it)).count() as u32)
-}
-
 /// How many ready pods a Deployment's ReplicaSets had before the drains, as far as they still want them.
 fn ready_before(effects: &Effects, pod: &Pod, ready: &[&Arc<Pod>]) -> u32 {
     let cluster = effects.cluster();
@@ -118,7 +109,7 @@ fn ready_before(effects: &Effects, pod: &Pod, ready: &[&Arc<Pod>]) -> u32 {
     let sets = siblings(cluster, pod).filter_map(|pod| Some(&pod.metadata.controller()?.uid)).unique();
     let each = sets.map(|uid| {
         let replicas = cluster.workload(uid).and_then(Workload::replicas).unwrap_or_default();
-        let before = effects.scope.disruptions.ready_before(uid).unwrap_or_default().min(replicas);
+        let before = effects.scope.disruptions.ready_before_any_drain(uid).unwrap_or_default().min(replicas);
         before.max(ready.get(uid).map_or(0, |count| *count as u32))
     });
     each.sum()

@@ -38,9 +38,7 @@ pub fn evict(drain: &NodeDrain, effects: &mut Effects, rulings: &Rulings, pod: &
     }
     let is_awaited = !drain.options.machine_stays && !rulings.excuses(pod);
     let wait = start_successor(drain, effects, rulings, pod)?.or_else(|| last_replica(effects, pod, is_awaited));
-    if let Some(wait) =
-        wait.or_else(|| is_awaited.then(|| max_unavailable(effects, pod, drain.unrecorded_since)).flatten())
-    {
+    if let Some(wait) = wait.or_else(|| is_awaited.then(|| max_unavailable(effects, pod)).flatten()) {
         return Ok(wait);
     }
     // The API server asks no budget about a pod that has not started, or has ended.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    model::{InstanceContext, LabelSelector, NodeEntry, Subject, Timestamp},
+    model::{InstanceContext, LabelSelector, NodeEntry, Subject},
     spec,
 };
 
@@ -16,9 +16,6 @@ pub struct NodeDrain<'a> {
     pub(super) options: &'a DrainOptions,
     /// The node is new and is being taken back, so it may be the reason why a pod is not ready.
     pub deletes_unready: bool,
-    /// For a node that has failed validation: when the first drain of such a node began. These drains record no
-    /// recovery, so the pods that they have disrupted are recognised by this time.
-    pub unrecorded_since: Option<Timestamp>,
 }
 
 /// What `kubectl drain` can be asked for, and a rollout cannot.
@@ -47,7 +44,7 @@ impl<'a> NodeDrain<'a> {
             forget_deleted_after: None,
             machine_stays: false,
         };
-        Self { subject, entry, instance, settings, options: &DEFAULT, deletes_unready: false, unrecorded_since: None }
+        Self { subject, entry, instance, settings, options: &DEFAULT, deletes_unready: false }
     }
 
     pub fn with_options(self, options: &'a DrainOptions) -> Self {

@@ -188,3 +188,14 @@ fn only_a_ready_pod_that_its_controller_would_replace_is_followed() {
     assert_eq!(expected.keys().collect::<Vec<_>>(), ["game", "web"]);
     assert_eq!(name_of(&cluster, "game", expected["game"].custom.as_ref()), "Fleet shop/game");
 }
+
+#[test]
+fn a_failed_nodes_evictions_limit_other_drains_but_are_not_theirs_to_wait_for() {
+    let cluster = web(3).pod("web-a", "old", json!({})).pod("web-b", "other", json!({})).view();
+    let before_unfit = [("web".to_owned(), 3)];
+
+    let disruptions = Disruptions::default().with_unfit(before_unfit.iter().map(|(uid, ready)| (uid, ready)));
+
+    assert_eq!(disruptions.ready_before_any_drain("web"), Some(3));
+    assert_eq!(disruptions.expect(&cluster, cluster.pods_on("old"), false)["web"].ready, 2);
+}

@@ -240,12 +240,13 @@ impl<'a, 's> PoolView<'a, 's> {
             retiring.filter_map(move |it| Some((name.to_owned(), it.node.as_ref()?.uid.clone())))
         });
         let recoveries = self.all_records().flat_map(|(_, record)| record.recovering.values());
+        let before_unfit = self.all_records().flat_map(|(_, record)| &record.ready_before_unfit);
         PoolScope {
             index: self.index,
             context: Some(PoolContext { name: self.name.clone(), role: self.spec.role, size: self.size() }),
             policies: self.input.rollout.spec.policies_of(self.spec).collect(),
             in_flight: in_flight.collect(),
-            disruptions: Disruptions::new(self.cluster(), recoveries),
+            disruptions: Disruptions::new(self.cluster(), recoveries).with_unfit(before_unfit),
             api_timeout: self.api_timeout(),
             poll_interval: self.poll_interval(),
             lag: self.lag(),

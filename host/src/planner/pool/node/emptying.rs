@@ -99,14 +99,8 @@ fn drain(
     let mut drain = NodeDrain::new(member.subject(), entry, Some(member.context()), settings);
     let is_withdrawn = matches!(pool.mode(), Mode::Stop | Mode::Undo) && !member.is_preexisting;
     drain.deletes_unready = is_withdrawn || (pool.is_rolling_back && member.is_outdated());
-    // An unfit node goes whatever becomes of its pods, so there would be nowhere to move them back to.
     if node.retirement.purpose == Purpose::Unfit {
-        let unfit = pool
-            .view()
-            .all_records()
-            .flat_map(|(_, it)| it.retiring.values())
-            .filter(|it| it.purpose == Purpose::Unfit);
-        drain.unrecorded_since = unfit.map(|it| it.since).min();
+        recoveries::unfit::note_workloads(pool, member.name());
     } else if recoveries::expect(pool, effects, member, &drain).is_err() {
         let wait = Wait::Recoveries { nodes: vec!["other nodes".to_owned()] };
         let limit = settings.timeout + settings.recovery_timeout + pool.view().api_timeout();

@@ -6,6 +6,7 @@ mod drained;
 mod placement;
 mod regressions;
 mod status;
+pub mod unfit;
 mod unrecovered;
 
 use std::sync::Arc;
@@ -48,6 +49,7 @@ impl Recoveries {
             }
         }
         unrecovered::follow(pool, effects, &mut evidence, &mut all);
+        unfit::forget_settled(pool, effects);
         if pool.mode().is_advancing() && !pool.is_rolling_back {
             all.regressions = moved.find_regressions(pool, effects, &mut evidence, &is_new_node);
         }
