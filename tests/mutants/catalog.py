@@ -156,7 +156,7 @@ MUTANTS = [
     Mutant("a_listing_from_before_the_last_runners_removal_makes_no_room_under",
            "a listing older than the record is acted on", [
         (POOL + "listing.rs", "!view.listing.has_caught_up_with(view.run_start.at)", "false"),
-        ("model/observation/listing.rs", "Self { lag, superseded, growing_from, ..",
+        ("model/observation/listing.rs", "Self { lag, superseded, open_writes, ..",
          "Self { lag, .."),
     ]),
     Mutant("a_young_instance_is_not_taken_for_gone_on_a_listing_from_before_its",
@@ -262,8 +262,12 @@ MUTANTS = [
     ]),
     Mutant("the_next_runner_believes_no_listing_from_before_the_last_ones_launch",
            "superseded facts die with their runner", [
-        ("model/observation/listing.rs", "Self { lag, superseded, growing_from, ..",
+        ("model/observation/listing.rs", "Self { lag, superseded, open_writes, ..",
          "Self { lag, .."),
+    ]),
+    Mutant("the_next_runner_believes_no_listing_from_before_a_removal_that_its",
+           "an open removal supersedes nothing", [
+        ("model/observation/listing.rs", "!is_alive_in(groups, id)", "false"),
     ]),
     Mutant("a_silent_pod_watch_does_not_cost_a_workload_its_last_replica",
            "the watch vouches for the replica that stays", [
