@@ -269,6 +269,10 @@ MUTANTS = [
            "an open removal supersedes nothing", [
         ("model/observation/listing.rs", "!is_alive_in(groups, id)", "false"),
     ]),
+    Mutant("a_rollback_counts_the_pods_that_a_node_that_failed_validation_has",
+           "a failed node's evictions are forgotten with it", [
+        (POOL + "recoveries/unfit.rs", "!is_late", "false"),
+    ]),
     Mutant("a_silent_pod_watch_does_not_cost_a_workload_its_last_replica",
            "the watch vouches for the replica that stays", [
         (DRAIN + "availability.rs", "budget.is_some_and(|budget| budget.desired_healthy > 0)",

@@ -2,7 +2,7 @@
 
 use noderoll::{
     sim::{App, AppKind},
-    spec::PluginUse,
+    spec::{OnFailure, PluginUse},
 };
 use tokio::time::sleep;
 
@@ -50,6 +50,30 @@ fn a_node_that_fails_validation_gives_up_its_ready_pods_one_at_a_time() {
 
         assert_eq!(harness.most_pods_down(harness.fails_with("it trapped")).await, 1);
     });
+}
+
+#[test]
+fn a_rollback_counts_the_pods_that_a_node_that_failed_validation_has_given_up() {
+    for seed in 0..4 {
+        let mut scenario =
+            Scenario { seed, ..only(App::new("web", AppKind::Deployment, 6, None), 3).by(Strategy::Replace) };
+        scenario.pool().validators.push(PluginUse::new("smoke-test"));
+        (scenario.pool().on_failure, scenario.pool().drain.timeout) = (OnFailure::Rollback, seconds(900));
+        play(scenario, async |harness| {
+            harness.kill_once(|world| world.machines.iter().take(3).filter(|it| it.is_alive()).count() < 2).await;
+            harness
+                .sim
+                .with(|world| (world.rules.validator_traps, world.apps[0].start) = (Some(world.now), seconds(150)));
+            let repair = async {
+                harness.until_events(1, |what| matches!(what, EventKind::RollingBack { .. })).await;
+                harness.sim.with(|world| world.rules.validator_traps = None);
+            };
+
+            let (most, ()) = tokio::join!(harness.most_pods_down(harness.roll()), repair);
+
+            assert_eq!((most, harness.machines("v2").0), (1, 0), "{seed}");
+        });
+    }
 }
 
 #[test]
