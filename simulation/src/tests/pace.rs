@@ -4,6 +4,7 @@ use itertools::Itertools;
 use noderoll::spec::Zones;
 
 use super::*;
+use crate::faults::scale;
 
 fn two_pools(change: impl Fn(&mut Pool)) -> Scenario {
     let mut scenario = Scenario::plain(6);
@@ -102,5 +103,31 @@ fn a_pool_does_not_start_after_one_that_has_failed() {
         harness.sim.with(|world| world.groups[1].is_out_of_stock = true);
         harness.fails_with("could not launch").await;
         assert_eq!(harness.machines("v2").1, 0);
+    });
+}
+
+#[test]
+fn a_spare_that_a_scale_in_has_made_needless_is_drained_within_max_in_flight() {
+    let mut scenario = Scenario::plain(2).in_one_zone();
+    scenario.rollout.spec.max_in_flight = Some(1);
+    scenario.pool().max_surge = Some(Amount::Nodes(2));
+    scenario.pool().canary = Some(0);
+    (scenario.groups[0].protection, scenario.groups[0].settings.min) = (Some(false), 0);
+    play(scenario, async |harness| {
+        let others = async {
+            harness.until(|world| world.machines.len() == 4).await;
+            harness.pause().await;
+            harness.sim.with(|world| world.needs_reconcile |= scale(world, 0, -1).is_some());
+            harness.until_events(2, |what| *what == EventKind::Validated).await;
+            harness.resume().await;
+            loop {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                assert!(harness.cordoned().len() <= 1, "{:?}", harness.cordoned());
+            }
+        };
+
+        tokio::select! { () = harness.rolls() => {}, () = others => {} }
+
+        assert_eq!((harness.size(), harness.machines("v2").0), (1, 1));
     });
 }

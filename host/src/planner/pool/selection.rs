@@ -120,7 +120,8 @@ pub fn start_a_spare(pool: &mut PoolMut, counts: &Counts, group: &Group, effects
     effects.block_if(eligibility::blocked(view, spare).filter(|_| health::is_half_joined(view, spare)))?;
     effects.block_if(health::control_plane_wait(view, Some(spare)))?;
     effects.block_if(eligibility::max_unavailable_wait(view, counts, spare, Purpose::Surplus))?;
-    // Undoing a surge is not paced, but a scale-in is.
+    // Undoing a surge is not paced, but a scale-in is. While the pool is rolling, every drain counts against `maxInFlight`.
+    effects.block_if(limits::in_flight_wait(view).filter(|_| view.mode() == Mode::Roll && is_in_use(view, spare)))?;
     if is_scaling_in {
         effects
             .block_if(view.order.wait.clone().or(limits::zone_wait(view, spare)).or(limits::in_flight_wait(view)))?;
