@@ -23,9 +23,9 @@ pub struct Pace {
     stopping_at: BTreeMap<String, Timestamp>,
     /// The old machines that have started, and have not been given back.
     starts: BTreeMap<usize, Start>,
-    /// How many machines there were when each pool was last aborted or rolled back. A forced rollout that begins after
-    /// that takes them all for old.
-    machines_at_abort: BTreeMap<String, usize>,
+    /// When each pool was last aborted or rolled back, and how many machines there were then. A forced rollout that begins
+    /// after that takes them all for old, even those that had been updated in place.
+    aborts: BTreeMap<String, (Timestamp, usize)>,
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ impl Pace {
 
     /// A pool has been aborted or rolled back. Either ends `--force`, and the approvals.
     pub fn on_abort(&mut self, world: &World, pool: &str) {
-        self.machines_at_abort.insert(pool.to_owned(), world.machines.len());
+        self.aborts.insert(pool.to_owned(), (world.now, world.machines.len()));
         self.approved.remove(pool);
     }
 
@@ -150,12 +150,13 @@ impl Checker {
         let step = pool.spec.steps.iter().skip(approved).find(|step| step.approval)?;
         let is_within = |groups: &[usize]| {
             let machines = groups.iter().flat_map(|group| world.members(*group));
+            let abort = self.pace.aborts.get(&pool.status_name).filter(|_| self.is_forced);
             let is_waiting = |other: usize| {
-                let start = self.pace.starts.get(&other);
-                other != machine && start.is_none_or(|start| start.is_updated && self.is_old(world, other))
+                let is_due_again =
+                    |start: &Start| self.is_old(world, other) || abort.is_some_and(|(at, _)| start.at < *at);
+                other != machine && self.pace.starts.get(&other).is_none_or(|it| it.is_updated && is_due_again(it))
             };
-            let at_abort = self.pace.machines_at_abort.get(&pool.status_name).copied().unwrap_or_default();
-            let is_old = |it: usize| self.is_old(world, it) || (self.is_forced && it < at_abort);
+            let is_old = |it: usize| self.is_old(world, it) || abort.is_some_and(|(_, machines)| it < *machines);
             let left = machines.filter(|(it, found)| found.is_alive() && is_old(*it) && is_waiting(*it));
             let sum = |part: &dyn Fn(usize) -> i64| groups.iter().map(|group| part(*group)).sum::<i64>();
             let smallest =
