@@ -22,6 +22,9 @@ REPLICAS = 12
 START = 0.5
 STOP = 0.2
 DEFAULT_SETTLE = "10s"
+# noderoll does not believe that a machine is gone while it is so new that a listing could lack it,
+# which is for 10 s in the lab. Real outdated nodes are older than that.
+NODE_AGE = 10.0
 # The shortest possible rollout: in each batch the new machines boot, and the old ones are
 # terminated once their pods have stopped and are running elsewhere.
 LOWER_BOUND = NODES / SURGE * (BOOT + max(START, STOP))
@@ -63,11 +66,13 @@ def measure_defaults(bench: Bench) -> Iterator[Figure]:
 def roll(bench: Bench, by_script: bool, **settings: object) -> Roll:
     with bench.lab() as lab:
         workers = lab.outdated_group("workers", NODES, Image(boot=BOOT))
+        registered = time.monotonic()
         for number in range(DEPLOYMENTS):
             lab.workloads.deployment(
                 f"app-{number}", REPLICAS, max_unavailable=REPLICAS // 4, start=START, stop=STOP
             )
         file = lab.rollout(pool("workers", maxSurge=SURGE, canary=0) | settings)
+        time.sleep(max(0.0, registered + NODE_AGE - time.monotonic()))
         lab.kubelets.heartbeats = "settle" in settings
         lab.end_setup()
         lab.clear_request_logs()
