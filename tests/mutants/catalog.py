@@ -18,6 +18,12 @@ class Mutant:
 
 POOL, NODE, VIEW = "planner/pool/", "planner/pool/node/", "planner/view/"
 DRAIN = "planner/drain/"
+FORGET_EARLIER_LISTINGS = (
+    "model/observation/listing.rs",
+    "Self { lag, superseded, open_writes, ..Self::default() }",
+    "Self { lag, ..Self::default() }",
+)
+
 MUTANTS = [
     Mutant("DrainedFirst", "a pod that is stopping counts as gone", [
         (DRAIN + "action.rs", "PodAction::Stopping", "PodAction::Stays"),
@@ -156,8 +162,7 @@ MUTANTS = [
     Mutant("a_listing_from_before_the_last_runners_removal_makes_no_room_under",
            "a listing older than the record is acted on", [
         (POOL + "listing.rs", "!view.listing.has_caught_up_with(view.run_start.at)", "false"),
-        ("model/observation/listing.rs", "Self { lag, superseded, open_writes, ..",
-         "Self { lag, .."),
+        FORGET_EARLIER_LISTINGS,
     ]),
     Mutant("a_young_instance_is_not_taken_for_gone_on_a_listing_from_before_its",
            "a young instance seems gone", [
@@ -262,8 +267,7 @@ MUTANTS = [
     ]),
     Mutant("the_next_runner_believes_no_listing_from_before_the_last_ones_launch",
            "superseded facts die with their runner", [
-        ("model/observation/listing.rs", "Self { lag, superseded, open_writes, ..",
-         "Self { lag, .."),
+        FORGET_EARLIER_LISTINGS,
     ]),
     Mutant("the_next_runner_believes_no_listing_from_before_a_removal_that_its",
            "an open removal supersedes nothing", [
