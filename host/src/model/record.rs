@@ -103,7 +103,7 @@ pub struct PoolRecord {
     /// The workloads that have yet to recover, by the instance that was drained, which may be gone.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub recovering: BTreeMap<InstanceId, Recovery>,
-    /// How many ready pods each controller had before a node that failed validation was drained of them.
+    /// How many ready pods each controller had before the drain of a node that failed validation began.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub ready_before_unfit: BTreeMap<Uid, u32>,
     /// The new instances on which pods have failed.

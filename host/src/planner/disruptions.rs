@@ -15,7 +15,7 @@ use crate::model::{ClusterView, Expected, Pod, Recovery, Timestamp, Uid};
 pub struct Disruptions {
     workloads: HashMap<Uid, Disruption>,
     entries: usize,
-    /// How ready the workloads were before the drains of nodes that have failed validation. No drain answers for those pods.
+    /// How ready the workloads were before the drains of nodes that have failed validation. No recovery waits for those pods.
     before_unfit: HashMap<Uid, u32>,
 }
 
@@ -69,7 +69,7 @@ impl Disruptions {
         self.entries += entries;
     }
 
-    /// What the evictions are paced by.
+    /// Like `ready_before`, but also before the drains of nodes that have failed validation. Evictions are limited by this.
     pub fn ready_before_any_drain(&self, controller: &str) -> Option<u32> {
         self.ready_before(controller).max(self.before_unfit.get(controller).copied())
     }

@@ -84,9 +84,9 @@ pub fn await_nodes_done(pool: &mut PoolMut, counts: &Counts, recoveries: &Recove
 /// A listing from before the rollout has the same templates and the same instances, and shows nothing left to roll back.
 pub fn await_proof_of_rollback(view: PoolView, effects: &mut Effects) -> StepResult {
     let is_due = view.is_rolling_back && view.mode() == Mode::Roll && !view.strategy.replaces_machines();
-    let rolled_by = view.run.started_at().or(view.run_start.earlier_write);
+    let rollout_over_at = view.run.started_at().or(view.run_start.earlier_write);
     let restored_at = view.record.groups.values().filter_map(|group| group.updated_at).max();
-    let Some(time) = rolled_by.max(restored_at).filter(|_| is_due) else { return Ok(()) };
+    let Some(time) = rollout_over_at.max(restored_at).filter(|_| is_due) else { return Ok(()) };
     listing::await_listing_after(view, effects, time + view.spec.listing_lag).or_else(|_| effects.block(Wait::Listing))
 }
 
